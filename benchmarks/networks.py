@@ -1,0 +1,93 @@
+"""Networks to benchmark on, read from BIF files or generated, and rows drawn from them."""
+
+import gzip
+import re
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass
+class Network:
+    name: str
+    parents: dict[str, tuple[str, ...]]
+    tables: dict[str, np.ndarray]  # axes (*parents, child)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {node: self.tables[node].shape[-1] for node in self.parents}
+
+    @property
+    def families(self) -> list[tuple[str, ...]]:
+        return [(*parents, node) for node, parents in self.parents.items()]
+
+    def draw(self, rows: int, seed: int = 0) -> dict[str, np.ndarray]:
+        """Return one column of uint8 codes for each node, by ancestral sampling."""
+        rng = np.random.default_rng(seed)
+        columns = {}
+        for node in TopologicalSorter(self.parents).static_order():
+            table = self.tables[node]
+            setting = np.zeros(rows, np.intp)
+            for parent, size in zip(self.parents[node], table.shape, strict=False):
+                setting = setting * size + columns[parent]
+            edges = table.reshape(-1, table.shape[-1]).cumsum(axis=1)
+            edges = (edges / edges[:, -1:]).astype(np.float32)
+            uniform = rng.random(rows, np.float32)
+            columns[node] = np.zeros(rows, np.uint8)
+            for edge in edges.T[:-1]:
+                columns[node] += uniform >= edge.take(setting)
+        return {node: columns[node] for node in self.parents}
+
+
+def read_bif(path: Path) -> Network:
+    """Read a BIF file in the layout of the bnlearn repository, gzipped or not."""
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
+        text = file.read()
+    declarations = re.findall(r"variable (\S+) \{\s*type discrete \[ \d+ \] \{ (.*?) \};", text)
+    states = {node: labels.split(", ") for node, labels in declarations}
+    parents, tables = {}, {}
+    for node, given, body in re.findall(r"probability \( (\S+) (?:\| (.*?) )?\) \{([^}]*)", text):
+        parents[node] = tuple(given.split(", ")) if given else ()
+        tables[node] = np.zeros([len(states[name]) for name in (*parents[node], node)])
+        for setting, numbers in re.findall(r"(?:table|\((.*)\)) (.*);", body):
+            labels = zip(parents[node], setting.split(", "), strict=False)
+            row = tuple(states[parent].index(label) for parent, label in labels)
+            tables[node][row] = [float(number) for number in numbers.split(",")]
+    return Network(path.name.split(".")[0], parents, tables)
+
+
+def _with_random_tables(name, parents, sizes, rng, concentration) -> Network:
+    tables = {
+        node: rng.dirichlet(np.full(sizes[node], concentration), [sizes[p] for p in given])
+        for node, given in parents.items()
+    }
+    return Network(name, parents, tables)
+
+
+def naive_bayes(features: int) -> Network:
+    """A class of 4 states over features of 2 to 4 states."""
+    rng = np.random.default_rng(0)
+    parents = {"label": ()} | {f"x{i}": ("label",) for i in range(features)}
+    sizes = {node: int(rng.integers(2, 5)) for node in parents} | {"label": 4}
+    return _with_random_tables(f"naive:{features}", parents, sizes, rng, 1.0)
+
+
+def random_network(nodes: int, most_states: int = 4, concentration: float = 0.5) -> Network:
+    """Each node has up to 3 parents among the 12 nodes before it."""
+    rng = np.random.default_rng(0)
+    names = [f"x{i}" for i in range(nodes)]
+    parents = {
+        node: tuple(rng.permutation(names[max(0, i - 12) : i])[: rng.integers(4)].tolist())
+        for i, node in enumerate(names)
+    }
+    sizes = {node: int(rng.integers(2, most_states + 1)) for node in names}
+    return _with_random_tables(f"random:{nodes}", parents, sizes, rng, concentration)
+
+
+def load_network(spec: str) -> Network:
+    """`spec` is a BIF path, `naive:FEATURES` or `random:NODES`."""
+    kind, _, size = spec.partition(":")
+    generators = {"naive": naive_bayes, "random": random_network}
+    return generators[kind](int(size)) if kind in generators else read_bif(Path(spec))

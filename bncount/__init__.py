@@ -1,0 +1,27 @@
+"""Exact, fast parameter learning for discrete Bayesian networks."""
+
+from bncount import reference
+from bncount.core.errors import DataError
+from bncount.core.graph import Graph
+from bncount.core.table import Table
+from bncount.counting import count
+from bncount.counts import Counts
+from bncount.data.dataset import Dataset
+from bncount.data.encode import encode
+from bncount.model import Model, estimate, fit
+from bncount.priors import BDeu
+
+__all__ = [
+    "BDeu",
+    "Counts",
+    "DataError",
+    "Dataset",
+    "Graph",
+    "Model",
+    "Table",
+    "count",
+    "encode",
+    "estimate",
+    "fit",
+    "reference",
+]

@@ -1,0 +1,1 @@
+"""Graphs, labels, tables and layouts. No JAX and no I/O."""

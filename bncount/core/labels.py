@@ -1,0 +1,132 @@
+"""What counts as a label, how labels are ordered, and when two of them match."""
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from functools import cached_property
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bncount.core.errors import DataError
+
+Name: TypeAlias = Hashable
+Label: TypeAlias = Hashable
+States: TypeAlias = Mapping[Any, tuple[Label, ...]]
+StatesLike: TypeAlias = Mapping[Any, int | Iterable[Label]]
+
+_PLAIN_TYPES = frozenset({str, int, bool})
+
+
+def plain(value: Any) -> Any:
+    """Turn a NumPy scalar into a Python one, and a whole float into an integer."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        # At nanoseconds `item` gives a bare integer.
+        micro = value.astype(f"{value.dtype.kind}8[us]")
+        return (micro if isinstance(value.item(), int) and micro == value else value).item()
+    if isinstance(value, np.float32 | np.float16) and not value.is_integer():
+        return float(str(value))  # float32(0.1) must find the state 0.1
+    if isinstance(value, np.generic):
+        value = value.item()
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def is_missing(value: Any) -> bool:
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return True
+    return bool(value != value)
+
+
+def are_plain(labels: Iterable[Any]) -> bool:
+    """Whether no label needs `plain` or can be missing; much faster than asking each."""
+    return isinstance(labels, range) or _PLAIN_TYPES.issuperset(map(type, labels))
+
+
+def declared_labels(name: Name, spec: Any) -> Sequence[Label]:
+    """Check one entry of `states=`. A size stays a `range`, so a huge one costs nothing yet."""
+    if isinstance(spec, int | np.integer) and not isinstance(spec, bool):
+        spec = range(spec)
+    if isinstance(spec, str | bytes | Set) or not isinstance(spec, Iterable):
+        raise TypeError(f"the states of {name!r} must be a list of labels or a size, not {spec!r}")
+    labels: Sequence[Label] = spec
+    if not isinstance(spec, range):
+        labels = tuple(spec.tolist() if hasattr(spec, "devices") else spec)
+        if not are_plain(labels):
+            labels = tuple(map(plain, labels))
+            if any(map(is_missing, labels)):
+                raise DataError(f"the states of {name!r} hold a missing value, which is no label")
+        if len(set(labels)) < len(labels):
+            [(repeated, _)] = Counter(labels).most_common(1)
+            raise DataError(f"the states of {name!r} hold {repeated!r} more than once")
+    if not labels:
+        raise DataError(f"{name!r} needs at least one state")
+    return labels
+
+
+def declared_states(states: StatesLike | None) -> dict[Name, Sequence[Label]]:
+    if states is not None and not isinstance(states, Mapping):
+        raise TypeError(f"states= must map names to labels, not be a {type(states).__name__}")
+    return {plain(name): declared_labels(name, spec) for name, spec in (states or {}).items()}
+
+
+def sort_labels(labels: Iterable[Any]) -> tuple[Label, ...]:
+    distinct = dict.fromkeys(labels)
+    try:
+        return tuple(sorted(distinct))
+    except TypeError:
+        return tuple(sorted(distinct, key=lambda label: (type(label).__name__, repr(label))))
+
+
+def unmix(labels: Sequence[Label]) -> Sequence[Label]:
+    """Spell numbers as text where they share a column with text, as a CSV file would."""
+    types = set(map(type, labels))
+    if str not in types or len(types) == 1:
+        return labels
+    return [str(label) if isinstance(label, Number) else label for label in labels]
+
+
+def union(first: tuple[Label, ...], second: tuple[Label, ...]) -> tuple[Label, ...]:
+    """Join two lists of states, keeping an order that someone chose."""
+    if first == second:
+        return first
+    for whole, part in (first, second), (second, first):
+        if LabelIndex(whole).holds(part):
+            return whole
+    joined = tuple(dict.fromkeys(unmix(first + second)))
+    if first == sort_labels(first) and second == sort_labels(second):
+        return sort_labels(joined)
+    return joined
+
+
+class LabelIndex:
+    """Finds a label among states: by equality, or else by its text."""
+
+    def __init__(self, states: Sequence[Label]) -> None:
+        self._states = states
+        self._by_value = dict(zip(states, range(len(states)), strict=True))
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {str(state): position for position, state in enumerate(self._states)}
+
+    def find(self, label: Label) -> int:
+        """Return the label's position, or -1."""
+        label = plain(label)
+        if label in self._by_value:
+            return self._by_value[label]
+        text = str(label)
+        # R and model files write TRUE or true, which pandas reads as a boolean.
+        spellings = (text, text.upper(), text.lower()) if isinstance(label, bool) else (text,)
+        return next((self._by_text[s] for s in spellings if s in self._by_text), -1)
+
+    def positions(self, labels: Sequence[Label]) -> np.ndarray:
+        found = list(map(self._by_value.get, labels))
+        if None in found:
+            found = [self.find(label) for label in labels]
+        return np.array(found, np.intp)
+
+    def holds(self, labels: Sequence[Label]) -> bool:
+        """Whether each label has a state of its own."""
+        found = self.positions(labels)
+        return bool((found >= 0).all()) and len(np.unique(found)) == len(labels)

@@ -1,0 +1,129 @@
+"""An array whose axes have names and labelled states."""
+
+from collections.abc import Mapping
+from numbers import Number
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bncount.core.errors import DataError, optional_import, preview
+from bncount.core.labels import Label, LabelIndex, Name, States, StatesLike, declared_states
+from bncount.core.reindex import move_between, reindex
+
+_SHOWN_ROWS, _SHOWN_COLUMNS = 20, 10
+
+
+def frozen(values: np.ndarray) -> np.ndarray:
+    values.flags.writeable = False
+    return values
+
+
+class Table:
+    """An immutable array with one axis for each entry of `states`."""
+
+    def __init__(self, values: ArrayLike, states: StatesLike) -> None:
+        self._values = frozen(np.array(values))
+        declared = declared_states(states)
+        shape = tuple(map(len, declared.values()))
+        if self._values.shape != shape:
+            raise DataError(f"the states need values of shape {shape}, not {self._values.shape}")
+        self._states = {name: tuple(labels) for name, labels in declared.items()}
+
+    @classmethod
+    def _wrap(cls, values: np.ndarray, states: States) -> "Table":
+        """Share `values` and `states`, unchecked."""
+        table = cls.__new__(cls)
+        table._values, table._states = frozen(np.asarray(values)), dict(states)
+        return table
+
+    @property
+    def names(self) -> tuple[Name, ...]:
+        return tuple(self._states)
+
+    @property
+    def states(self) -> States:
+        return MappingProxyType(self._states)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._values
+
+    def sel(self, labels: Mapping[Any, Label]) -> "Table":
+        """Fix some variables at the given labels. With none left, `float(table)` is the cell."""
+        index: dict[Name, Any] = dict.fromkeys(self._states, slice(None))
+        for name, label in labels.items():
+            if name not in index:
+                raise KeyError(f"{name!r} is not among the table's axes {preview(self.names)}")
+            index[name] = LabelIndex(self._states[name]).find(label)
+            if index[name] < 0:
+                raise DataError(
+                    f"{label!r} is not among the states of {name!r}: {preview(self._states[name])}"
+                )
+        left = {name: states for name, states in self._states.items() if name not in labels}
+        return Table._wrap(self._values[tuple(index.values())], left)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a column for each state of the last axis and a row for the rest."""
+        pandas = optional_import("pandas")
+        axes = [
+            pandas.Index(list(labels), name=name, tupleize_cols=False)
+            for name, labels in self._states.items()
+        ]
+        columns = axes.pop() if axes else pandas.Index(["value"])
+        rows = pandas.MultiIndex.from_product(axes) if len(axes) > 1 else next(iter(axes), None)
+        return pandas.DataFrame(self._values.reshape(-1, len(columns)), rows, columns, copy=True)
+
+    def _aligned(self, states: States) -> np.ndarray:
+        """The values with the axes and labels of `states`: other labels go, new ones are 0."""
+        values = self._values.transpose([self.names.index(name) for name in states])
+        return reindex(values, [move_between(self._states[name], states[name]) for name in states])
+
+    def _has_states(self, states: States) -> bool:
+        """Whether `states` are the table's own, in any order."""
+        return self._states.keys() == states.keys() and all(
+            len(labels) == len(states[name]) and LabelIndex(states[name]).holds(labels)
+            for name, labels in self._states.items()
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not self._states and isinstance(other, Number | np.bool_):
+            return bool(self._values == other)
+        if not isinstance(other, Table):
+            return NotImplemented
+        return other._has_states(self._states) and np.array_equal(
+            self._values, other._aligned(self._states)
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._values, dtype, copy=copy)
+
+    def __float__(self) -> float:
+        return float(self._values)
+
+    def __int__(self) -> int:
+        return int(self._values)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table._wrap, (self._values, self._states)
+
+    def __repr__(self) -> str:
+        if not self._states:
+            return f"Table({self._values.item()!r})"
+        *row_names, last = self.names
+        rows = self._values.reshape(-1, self._values.shape[-1])
+        heads = [f"{last}={label}" for label in self._states[last][:_SHOWN_COLUMNS]]
+        grid = [[*map(str, row_names), *heads]]
+        for number, row in enumerate(rows[:_SHOWN_ROWS, :_SHOWN_COLUMNS].tolist()):
+            setting = zip(row_names, np.unravel_index(number, self._values.shape[:-1]), strict=True)
+            cells = [f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row]
+            grid.append([*(str(self._states[name][code]) for name, code in setting), *cells])
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        lines = ["  ".join(map(str.rjust, line, widths)) for line in grid]
+        if rows.shape[0] > _SHOWN_ROWS or rows.shape[1] > _SHOWN_COLUMNS:
+            lines.append(f"... {rows.shape[0]:,} rows x {rows.shape[1]:,} columns in all")
+        return "\n".join(lines)

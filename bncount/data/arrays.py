@@ -1,0 +1,72 @@
+"""Cuts 2-D arrays into columns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from bncount.core.errors import DataError, preview
+from bncount.core.labels import Name
+from bncount.core.parallel import parallel_map
+from bncount.data.chunk import Chunk, Names, even_slices, find_columns
+from bncount.data.coded import unsigned
+from bncount.data.frames import mapping_chunk
+
+_CHUNK_BYTES = 2**26
+_PIECE_BYTES = 2**21
+
+
+def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
+    if array.dtype.__class__ is np.dtypes.VoidDType and array.dtype.names:
+        yield mapping_chunk({name: array[name] for name in array.dtype.names}, names)
+        return
+    if array.ndim != 2:
+        raise DataError(f"an array of data must be 2-D, (rows, columns), not {array.shape}")
+    if named := [name for name in names or () if not isinstance(name, int)]:
+        raise DataError(
+            f"the columns of an array are named 0, 1, ..., so it has no {preview(named)}; pass a"
+            " mapping of columns, or Dataset(codes, states) to name them"
+        )
+    yield from column_chunks(array, find_columns(range(array.shape[1]), names))
+
+
+def column_chunks(array: Any, positions: dict[Name, int]) -> Iterator[Chunk]:
+    """Yield the given columns as contiguous arrays, where copying them pays."""
+    array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
+    rows, width = array.shape
+    row_major = abs(array.strides[0]) > abs(array.strides[1]) and width > 1
+    if not row_major or rows < 1024 or type(array) is not np.ndarray or array.dtype.kind not in "iubf":
+        yield Chunk({name: array[:, i] for name, i in positions.items()}, rows)
+        return
+    few = 4 * len(positions) < width
+    columns = list(positions.values()) if few else slice(None)
+    row_bytes = (len(positions) if few else width) * array.itemsize
+    for part in even_slices(rows, min(rows, -(-rows * row_bytes // _CHUNK_BYTES))):
+        block = _transposed(array[part], columns, row_bytes)
+        where = enumerate(positions) if few else ((i, name) for name, i in positions.items())
+        yield Chunk({name: block[i] for i, name in where}, block.shape[1], done=part.stop / rows)
+
+
+def _transposed(array: np.ndarray, columns: list[int] | slice, row_bytes: int) -> np.ndarray:
+    step = max(64, _PIECE_BYTES // row_bytes // 64 * 64)
+    pieces = [slice(start, start + step) for start in range(0, len(array), step)]
+    dtype = array.dtype
+    if dtype.kind in "iu" and dtype.itemsize > 1 and dtype.isnative:
+        highs = parallel_map(lambda rows: unsigned(array[rows, columns]).max(), pieces)
+        dtype = np.dtype(np.int8) if max(highs) < 128 else dtype
+    out = np.empty((array[:0, columns].shape[1], len(array)), dtype)
+    device = _host_device()
+
+    def transpose(rows: slice) -> None:
+        piece = array[rows, columns].astype(dtype, copy=False).T
+        # JAX lays out what it is given with SIMD shuffles, several times faster than NumPy.
+        out[:, rows] = jax.device_put(piece, device) if dtype.itemsize == 1 else piece
+
+    list(parallel_map(transpose, pieces))
+    return out
+
+
+def _host_device() -> Any:
+    platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
+    return jax.local_devices(backend="cpu" if not platforms or "cpu" in platforms else None)[0]

@@ -1,0 +1,138 @@
+"""The one batch source: any data in, batches of codes out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bncount.core.errors import DataError
+from bncount.core.labels import Label, Name
+from bncount.core.parallel import core_count, parallel_map
+from bncount.data.chunk import Chunk, Names, even_slices
+from bncount.data.codebook import Codebook, Column
+from bncount.data.coded import Coded
+from bncount.data.columns import Raw, code_column, is_free_to_code
+from bncount.data.frames import raw_column
+from bncount.data.progress import Progress
+from bncount.data.sources import stream_chunks, table_chunks
+from bncount.data.weights import checked_weights, names_a_column
+
+# A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.
+_MOST_ROWS = 2**24
+_MOST_CELLS = 2**29
+_MOST_COPIED_CELLS = 2**24
+_LEAST_ROWS = 2**13
+_THREADED_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: int
+    columns: list[Column]
+    sizes: tuple[int, ...]  # each variable's number of states so far
+    weights: np.ndarray | None
+    origin: str | None
+
+
+@contextmanager
+def naming(origin: str | None) -> Iterator[None]:
+    """Put the file's name in front of a DataError."""
+    try:
+        yield
+    except DataError as error:
+        if origin is not None:
+            error.args = (f"{origin}: {error}",)
+        raise
+
+
+class BatchReader:
+    """Reads `names` from `data` once. `codebooks` then holds what the codes stand for."""
+
+    def __init__(
+        self,
+        data: Any,
+        names: Names,
+        declared: Mapping[Name, Sequence[Label]],
+        *,
+        weights: Any = None,
+        missing: str,
+        unknown: str,
+        progress: bool | None = None,
+    ) -> None:
+        self._data, self._names, self._weights = data, names, weights
+        self._declared, self._missing, self._unknown = declared, missing, unknown
+        self._progress = progress
+        self.codebooks: list[Codebook] = []
+
+    def __iter__(self) -> Iterator[Batch]:
+        rows, done = 0, 0.0
+        with closing(Progress(self._progress)) as progress:
+            for chunk, weights in self._weighted_chunks():
+                if not self.codebooks:
+                    self.codebooks = [
+                        Codebook(name, self._declared.get(name), self._missing, self._unknown)
+                        for name in self._names or chunk.columns
+                    ]
+                parts = _parts(chunk, self._weights is not None)
+                for part in parts:
+                    with naming(chunk.origin):
+                        batch = self._batch(
+                            chunk[part] if len(parts) > 1 else chunk,
+                            None if weights is None else checked_weights(weights[part]),
+                        )
+                    yield batch
+                    rows += batch.rows
+                    share = chunk.done and done + (chunk.done - done) * part.stop / chunk.rows
+                    progress.update(rows, share)
+                done = chunk.done or 0.0
+
+    def _weighted_chunks(self) -> Iterator[tuple[Chunk, Raw]]:
+        names, weights = self._names, self._weights
+        if weights is None:
+            yield from ((chunk, None) for chunk in self._chunks(names))
+        elif names_a_column(weights):
+            wanted = list(dict.fromkeys([*(names or ()), weights]))
+            yield from ((chunk, chunk.columns[weights]) for chunk in self._chunks(wanted))
+        else:
+            yield from _beside(table_chunks(self._data, names), raw_column("weights", weights))
+
+    def _chunks(self, names: Names) -> Iterable[Chunk]:
+        chunks = table_chunks(self._data, names)
+        return stream_chunks(self._data, names) if chunks is None else chunks
+
+    def _batch(self, chunk: Chunk, weights: np.ndarray | None) -> Batch:
+        def admit(share: slice) -> list[Column]:
+            return [
+                book.admit(code_column(book.name, chunk.columns[book.name]), chunk.na_values)
+                for book in self.codebooks[share]
+            ]
+
+        width = len(self.codebooks)
+        if chunk.rows * sum(type(c) is not Coded for c in chunk.columns.values()) < _THREADED_CELLS:
+            columns = admit(slice(None))
+        else:
+            shares = even_slices(width, min(width, 4 * core_count()))
+            columns = [column for share in parallel_map(admit, shares) for column in share]
+        sizes = tuple(len(book.labels) for book in self.codebooks)
+        return Batch(chunk.rows, columns, sizes, weights, chunk.origin)
+
+
+def _parts(chunk: Chunk, weighted: bool) -> list[slice]:
+    copied = weighted + sum(not is_free_to_code(column) for column in chunk.columns.values())
+    most = min(_MOST_CELLS // max(len(chunk.columns), 1), _MOST_COPIED_CELLS // max(copied, 1))
+    most = min(max(most, _LEAST_ROWS), _MOST_ROWS)
+    return even_slices(chunk.rows, -(-chunk.rows // most))
+
+
+def _beside(chunks: Iterable[Chunk] | None, weights: Raw) -> Iterator[tuple[Chunk, Raw]]:
+    if chunks is None:
+        raise DataError("an array of weights needs one table in memory; name a column instead")
+    rows = 0
+    for chunk in chunks:
+        rows += chunk.rows
+        if rows <= len(weights):
+            yield chunk, weights[rows - chunk.rows : rows]
+    if rows != len(weights):
+        raise DataError(f"there are {len(weights):,} weights for {rows:,} rows")

@@ -1,0 +1,62 @@
+"""Some rows of a source, in memory and not yet coded."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+from bncount.core.errors import DataError, preview
+from bncount.core.labels import Name
+from bncount.data.columns import Raw
+
+Names = Sequence[Name] | None  # the columns to read; None for all
+
+
+@dataclass(slots=True)
+class Chunk:
+    columns: dict[Name, Raw]
+    rows: int
+    origin: str | None = None  # the file, for error messages
+    na_values: frozenset[str] | None = None  # set where the cells are a text file's
+    done: float | None = None  # the share of the source that ends here, if known
+
+    def __getitem__(self, rows: slice) -> "Chunk":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, columns=columns, rows=len(range(self.rows)[rows]))
+
+    def split(self, most_rows: int) -> Iterator["Chunk"]:
+        if self.rows <= most_rows:
+            yield self
+            return
+        for rows in even_slices(self.rows, -(-self.rows // most_rows)):
+            yield self[rows]
+
+
+def even_slices(length: int, parts: int) -> list[slice]:
+    return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
+
+
+def find_columns(present: Sequence[Name], names: Names) -> dict[Name, int]:
+    """Map each wanted name to its position among the columns that are present."""
+    positions = dict(zip(present, range(len(present)), strict=True))
+    wanted = present if names is None else names
+    if len(positions) < len(present):
+        times = Counter(present)
+        for name in wanted:
+            if times[name] > 1:
+                raise DataError(f"the data has {times[name]} columns named {name!r}; keep one")
+    try:
+        return {name: positions[name] for name in wanted}
+    except KeyError:
+        raise absent_columns_error(present, [n for n in wanted if n not in positions]) from None
+
+
+def absent_columns_error(present: Sequence[Name], absent: Sequence[Name]) -> DataError:
+    by_text = {str(name).casefold(): name for name in present}
+    close = get_close_matches(str(absent[0]).casefold(), by_text, 1, cutoff=0.75)
+    return DataError(
+        f"the data has no column {absent[0]!r}"
+        + (f" (nor {preview(absent[1:])})" if absent[1:] else "")
+        + f"; its columns are {preview(present)}"
+        + (f". Did you mean {by_text[close[0]]!r}?" if close else "")
+    )

@@ -1,0 +1,173 @@
+"""Gives the labels of one variable codes that hold across batches."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from bncount.core.errors import DataError, preview
+from bncount.core.labels import (
+    Label,
+    LabelIndex,
+    Name,
+    are_plain,
+    is_missing,
+    plain,
+    sort_labels,
+    union,
+)
+from bncount.data.coded import Coded, code_dtype
+from bncount.data.spelling import Spelling, settle
+
+MISSING = -1
+_UNMET = -2
+
+
+class Column(NamedTuple):
+    """One batch of a variable. Its codes are `values + shift`, put through `lookup` if any."""
+
+    values: np.ndarray
+    shift: int
+    lookup: np.ndarray | None
+    gaps: bool  # whether a cell may be missing
+
+    def write(self, start: int, stop: int, out: np.ndarray) -> None:
+        """Store the codes of some rows. In an unsigned `out`, -1 becomes the largest value."""
+        values = self.values[start:stop]
+        if self.lookup is not None:
+            out[:] = self.lookup.take(np.add(values, self.shift, dtype=np.intp), mode="wrap")
+            return
+        out[:] = values
+        if self.shift:
+            out += np.array(self.shift).astype(out.dtype)  # both steps wrap alike
+
+
+def missing_cell_error(name: Name, spelling: str) -> DataError:
+    return DataError(
+        f"column {name!r} has a missing cell ({spelling}); pass missing='drop' to skip such rows,"
+        " or missing='available' to count each family on the rows where it is complete"
+    )
+
+
+class Codebook:
+    """Codes never change once given, so batches that were coded earlier stay valid."""
+
+    def __init__(
+        self, name: Name, declared: Sequence[Label] | None, missing: str, unknown: str
+    ) -> None:
+        self.name = name
+        self.labels: list[Label] = list(declared or ())  # by code
+        self._declared = None if declared is None else LabelIndex(self.labels)
+        self._missing, self._unknown = missing, unknown
+        self._categories: tuple[Label, ...] = ()
+        self._codes = dict(zip(self.labels, range(len(self.labels)), strict=True))
+
+    @property
+    def is_discovered(self) -> bool:
+        """Whether the states are just the values seen."""
+        return self._declared is None and not self._categories
+
+    def states(self) -> tuple[tuple[Label, ...], Sequence[Label]]:
+        """Return the final states, and the final label of each code."""
+        if self._declared is not None or len(self.labels) == len(self._categories):
+            states = self._categories or tuple(self.labels)
+            return states, tuple(self.labels)
+        labels = tuple(settle(self.labels))
+        seen = sort_labels(labels)
+        return (union(self._categories, seen) if self._categories else seen), labels
+
+    def admit(self, coded: Coded, na_values: frozenset[str] | None = None) -> Column:
+        """Learn the column's new labels. `na_values` is given for text from a file."""
+        labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
+        takes_all = coded.are_states and self._declared is None
+        if takes_all:
+            self._categories = union(self._categories, tuple(labels)) if self.labels else (*labels,)
+            if not self.labels:
+                self.labels = list(labels)
+                self._codes = dict(zip(labels, range(len(labels)), strict=True))
+        if na_values is None and list(labels) == self.labels[: len(labels)]:
+            return Column(coded.codes, -coded.low, None, coded.gaps)
+
+        known = self._codes if na_values is None else {}
+        codes = list(map(known.get, labels, repeat(_UNMET)))
+        if _UNMET in codes:
+            unmet = [position for position, code in enumerate(codes) if code == _UNMET]
+            size = len(self.labels)
+            for position in unmet if takes_all else coded.used(unmet):
+                label = labels[position]
+                if na_values is None:
+                    codes[position] = self._code_of_value(label, takes_all)
+                else:
+                    codes[position] = self._code_of_text(str(label), na_values)
+            if na_values is not None and len(self.labels) > size:
+                self._refuse_fractions()
+        return self._column(coded, codes)
+
+    def _column(self, coded: Coded, codes: list[int]) -> Column:
+        gaps = coded.gaps or MISSING in codes
+        shifts = {code - position for position, code in enumerate(codes) if code != _UNMET}
+        if len(shifts) == 1 and MISSING not in codes and (shifts == {0} or not gaps):
+            return Column(coded.codes, shifts.pop() - coded.low, None, gaps)
+        lookup = np.array([*codes, MISSING], code_dtype(len(self.labels)))
+        return Column(coded.codes, -coded.low, lookup, gaps)
+
+    def _code_of_value(self, label: Label, is_state: bool) -> int:
+        if type(label) not in (str, int) and is_missing(label):
+            return self._code_of_missing(repr(label))
+        if self._declared is not None:
+            return self._declared_code(label, self._declared.find(label))
+        if isinstance(label, float) and not is_state:
+            raise self._fraction_error(label)
+        return self._add(label)
+
+    def _code_of_text(self, cell: str, na_values: frozenset[str]) -> int:
+        spelling = Spelling(cell.strip())
+        if self._declared is not None:
+            for label in cell, spelling.text:
+                if (code := self._declared.find(label)) >= 0:
+                    return code
+        if spelling.text in na_values:
+            return self._code_of_missing(
+                f"spelled {spelling.text!r}; if that is a label, declare it in states= or leave"
+                " it out of scan_csv's na_values="
+            )
+        if self._declared is None:
+            return self._add(spelling)
+        number = spelling.number
+        code = MISSING if number is None else self._declared.find(number)
+        return self._declared_code(spelling.text, code)
+
+    def _add(self, label: Label) -> int:
+        code = self._codes.setdefault(label, len(self.labels))
+        if code == len(self.labels):
+            self.labels.append(label)
+        return code
+
+    def _code_of_missing(self, spelling: str) -> int:
+        if self._missing == "raise":
+            raise missing_cell_error(self.name, spelling)
+        return MISSING
+
+    def _declared_code(self, label: Label, code: int) -> int:
+        if code >= 0:
+            return code
+        if self._unknown == "missing":
+            return self._code_of_missing(f"the undeclared label {label!r}")
+        raise DataError(
+            f"column {self.name!r} has the label {label!r}, which is not among its states"
+            f" {preview(self.labels)}; add it to states=, or pass unknown='missing'"
+        )
+
+    def _refuse_fractions(self) -> None:
+        if not all(isinstance(label, Spelling) and label.number is not None for label in self.labels):
+            return
+        for label in settle(self.labels):
+            if isinstance(label, float):
+                raise self._fraction_error(label)
+
+    def _fraction_error(self, value: float) -> DataError:
+        return DataError(
+            f"column {self.name!r} holds {value!r}, which is not a whole number; bin it first"
+            " (with pandas.cut, say), or list its values in states="
+        )

@@ -1,0 +1,136 @@
+"""Turns the values of one column into codes.
+
+A raw column is a 1-D NumPy array (masked or not), a list, an Arrow array, or already `Coded`.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bncount.core.errors import DataError
+from bncount.core.labels import Name
+from bncount.data.coded import PIECE, Coded, code_dtype, unsigned
+
+Raw: TypeAlias = Any
+
+
+def is_free_to_code(column: Raw) -> bool:
+    """Whether `code_column` needs no memory for each row."""
+    if type(column) is np.ndarray:
+        return column.dtype.kind in "iub" and column.itemsize == 1
+    return isinstance(column, Coded)
+
+
+def code_column(name: Name, column: Raw) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if isinstance(column, np.ndarray):
+        return _code_numpy(name, np.ma.getdata(column), np.ma.getmask(column))
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return _code_arrow(name, column)
+    return _code_objects(name, column)
+
+
+def _code_numpy(name: Name, values: np.ndarray, mask: Any) -> Coded:
+    kind = values.dtype.kind
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder())
+    if kind == "f":
+        mask = np.isnan(values) | mask
+    if mask is not np.ma.nomask and mask.any():
+        if mask.all():
+            return Coded(np.full(len(mask), -1, np.int8), [], gaps=True)
+        # A copy of a present value adds no label.
+        filled = np.where(mask, values[mask.argmin(), None], values)
+        return _with_gaps(_code_numpy(name, filled, np.ma.nomask), mask)
+    if kind == "b":
+        return Coded((values.view(np.uint8) != 0).view(np.uint8), [False, True])
+    if kind in "iu":
+        return _code_integers(values)
+    if kind == "f":
+        return _code_floats(values)
+    if kind in "mM":
+        labels, codes = np.unique(values, return_inverse=True)
+        return Coded(codes, list(labels))
+    return _code_objects(name, values.tolist())
+
+
+def _with_gaps(coded: Coded, mask: np.ndarray) -> Coded:
+    codes = coded.codes.astype(code_dtype(len(coded.labels)))
+    codes -= np.array(coded.low).astype(codes.dtype)  # wraps just as the line above did
+    codes |= -mask.astype(np.int8)
+    return Coded(codes, coded.labels, gaps=True)
+
+
+def _code_integers(values: np.ndarray) -> Coded:
+    """Integers in a short range are their own codes."""
+    if values.itemsize > 1 and (narrow := _as_bytes(values)) is not None:
+        values = narrow
+    high = int(np.maximum.reduce(unsigned(values)))
+    if values.itemsize == 1 and high < 128 and 0 in values[:256].tobytes():
+        return Coded(values, range(high + 1))
+    low = int(values.min())
+    high = int(values.max()) if low < 0 else high
+    if high - low <= max(len(values), 256) and high < 2**63:
+        return Coded(values, range(low, high + 1), low)
+    return _from_dictionary(pa.array(values).dictionary_encode())
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray | None:
+    """Narrow to bytes if all fit, reading memory once."""
+    narrow = np.empty(len(values), np.uint8)
+    for start in range(0, len(values), PIECE):
+        piece = values[start : start + PIECE]
+        if unsigned(piece).max() > 255:
+            return None
+        narrow[start : start + PIECE] = piece
+    return narrow
+
+
+def _code_floats(values: np.ndarray) -> Coded:
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int32)
+    if (whole == values).all():
+        return _code_integers(whole)
+    labels, codes = np.unique(values, return_inverse=True)
+    return Coded(codes, labels.tolist() if values.dtype == np.float64 else list(labels))
+
+
+def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
+    index: dict[Any, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+    except TypeError as error:
+        if any(value is np.ma.masked for value in values):
+            return _code_objects(name, [None if v is np.ma.masked else v for v in values])
+        raise DataError(f"column {name!r} holds values that cannot be labels ({error})") from None
+    return Coded(codes, list(index))
+
+
+def _code_arrow(name: Name, column: Any) -> Coded:
+    kind = column.type
+    if pa.types.is_nested(kind):
+        raise DataError(f"column {name!r} holds values that cannot be labels ({kind})")
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        if not column.null_count:
+            return _code_numpy(name, np.asarray(column), np.ma.nomask)
+        filled = column.fill_null(pa.scalar(False).cast(kind))
+        return _code_numpy(name, np.asarray(filled), np.asarray(column.is_null()))
+    if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
+        return _code_objects(name, column.to_pylist())
+    return _from_dictionary(column if pa.types.is_dictionary(kind) else pc.dictionary_encode(column))
+
+
+def _from_dictionary(column: Any) -> Coded:
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    labels = column.dictionary.to_pylist()
+    if not column.null_count:
+        return Coded(column.indices.to_numpy(), labels)
+    signed = column.indices.cast(pa.from_numpy_dtype(code_dtype(len(labels))))
+    return Coded(signed.fill_null(-1).to_numpy(), labels, gaps=True)

@@ -1,0 +1,116 @@
+"""Rows that are already encoded."""
+
+from collections.abc import Iterator
+from types import MappingProxyType
+from typing import Any
+
+import jax
+import numpy as np
+import pyarrow as pa
+
+from bncount.core.errors import DataError, optional_import, preview
+from bncount.core.labels import States, StatesLike, declared_states
+from bncount.data.arrays import column_chunks
+from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.coded import Coded, code_dtype
+
+_ARROW_BATCH_ROWS = 2**18
+
+
+class Dataset:
+    """Encoded rows: `codes[i, j]` is a position among the states of column `j`, or -1 for missing.
+
+    `codes` is an integer NumPy or JAX array, with columns in the order of `states`. It is
+    checked here and not copied, so leave it unchanged while the dataset is in use.
+    """
+
+    def __init__(self, codes: Any, states: StatesLike) -> None:
+        declared = declared_states(states)
+        if isinstance(codes, np.ma.MaskedArray):
+            raise DataError("codes mark a missing cell with -1, not a mask; use codes.filled(-1)")
+        codes = codes if isinstance(codes, jax.Array) else np.asarray(codes)
+        if codes.ndim != 2 or codes.shape[1] != len(declared):
+            raise DataError(
+                f"states names {len(declared)} columns, so codes must have the shape"
+                f" (rows, {len(declared)}), not {codes.shape}"
+            )
+        if codes.dtype.kind not in "iu":
+            raise DataError(f"codes must be integers, not {codes.dtype}; encode() takes labels")
+        for (name, labels), low, high in zip(declared.items(), *_extremes(codes), strict=True):
+            if low < -1 or high >= len(labels):
+                raise DataError(
+                    f"column {name!r} has the code {low if low < -1 else high}, out of range for"
+                    f" its {len(labels)} states: use 0 to {len(labels) - 1}, or -1 for missing"
+                )
+        self._codes = codes
+        self._states = {name: tuple(labels) for name, labels in declared.items()}
+
+    @property
+    def codes(self) -> Any:
+        if isinstance(self._codes, jax.Array):
+            return self._codes
+        view = self._codes.view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def states(self) -> States:
+        return MappingProxyType(self._states)
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self):,} rows, columns={preview(self._states)})"
+
+    def to_pandas(self) -> Any:
+        """A DataFrame of categoricals."""
+        pandas = optional_import("pandas")
+        codes = np.asarray(self._codes)
+        columns = {
+            name: pandas.Categorical.from_codes(
+                codes[:, j].astype(code_dtype(len(labels))),
+                pandas.Index(list(labels), tupleize_cols=False),
+            )
+            for j, (name, labels) in enumerate(self._states.items())
+        }
+        return pandas.DataFrame(columns, copy=False)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """Stream the rows as dictionary columns."""
+        dictionaries = [pa.array(labels) for labels in self._states.values()]
+
+        def batch(start: int, stop: int) -> Any:
+            block = np.asarray(self._codes[start:stop]).T
+            columns = [
+                pa.DictionaryArray.from_arrays(
+                    codes.astype(code_dtype(len(labels))), labels, mask=codes < 0
+                )
+                for codes, labels in zip(block, dictionaries, strict=True)
+            ]
+            return pa.record_batch(columns, [str(name) for name in self._states])
+
+        starts = range(0, len(self), _ARROW_BATCH_ROWS)
+        batches = (batch(start, start + _ARROW_BATCH_ROWS) for start in starts)
+        reader = pa.RecordBatchReader.from_batches(batch(0, 0).schema, batches)
+        return reader.__arrow_c_stream__(requested_schema)
+
+
+def dataset_chunks(dataset: Dataset, names: Names) -> Iterator[Chunk]:
+    states, gaps = dataset.states, dataset.codes.dtype.kind == "i"
+    for chunk in column_chunks(dataset.codes, find_columns(list(states), names)):
+        for name, codes in chunk.columns.items():
+            chunk.columns[name] = Coded(codes, states[name], 0, gaps, True)
+        yield chunk
+
+
+def _extremes(codes: Any) -> tuple[list[int], list[int]]:
+    """The least and the greatest code of each column."""
+    rows, width = codes.shape
+    if isinstance(codes, np.ndarray) and codes.flags.c_contiguous and rows > 4096 > width > 0:
+        # NumPy reduces short rows slowly, so fold many into one first.
+        fold = 4096 // width
+        body = codes[: rows - rows % fold].reshape(-1, fold * width)
+        ends = [body.min(axis=0), body.max(axis=0), codes[-fold:]]
+        codes = np.concatenate(ends, axis=None).reshape(-1, width)
+    return codes.min(axis=0, initial=0).tolist(), codes.max(axis=0, initial=0).tolist()

@@ -1,0 +1,42 @@
+"""From any data to a Dataset."""
+
+from typing import Any
+
+import numpy as np
+
+from bncount.core.errors import DataError
+from bncount.core.labels import StatesLike, declared_states
+from bncount.core.reindex import move_between
+from bncount.data.batches import BatchReader
+from bncount.data.chunk import find_columns
+from bncount.data.codebook import Column
+from bncount.data.coded import PIECE, code_dtype
+from bncount.data.dataset import Dataset
+
+
+def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
+    """Encode every column of `data` once, to count it many times. Missing cells become -1."""
+    declared = declared_states(states)
+    reader = BatchReader(data, None, declared, missing="available", unknown="raise")
+    blocks = []
+    for batch in reader:
+        block = np.empty((len(batch.columns), batch.rows), code_dtype(max(batch.sizes, default=0)))
+        for column, out in zip(batch.columns, block, strict=True):
+            _write(column, out)
+        blocks.append(block)
+    if not blocks or not reader.codebooks:
+        raise DataError("the data has no rows")
+    find_columns([book.name for book in reader.codebooks], list(declared))
+
+    codes = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+    final = {}
+    for book, row in zip(reader.codebooks, codes, strict=True):
+        final[book.name], labels = book.states()
+        if move := move_between(labels, final[book.name]):
+            _write(Column(row, 0, np.append(move.positions, -1).astype(row.dtype), True), row)
+    return Dataset(codes.T, final)
+
+
+def _write(column: Column, out: np.ndarray) -> None:
+    for start in range(0, len(out), PIECE):
+        column.write(start, start + PIECE, out[start : start + PIECE])

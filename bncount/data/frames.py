@@ -1,0 +1,104 @@
+"""Takes the needed columns out of frames and mappings, without copying them."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pyarrow as pa
+
+from bncount.core.errors import DataError
+from bncount.core.labels import Label, Name
+from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.coded import Coded, code_dtype
+from bncount.data.columns import Raw
+
+
+def is_instance(value: object, package: str, *types: str) -> bool:
+    """`isinstance` that does not import an optional package."""
+    module = sys.modules.get(package)
+    return module is not None and isinstance(value, tuple(getattr(module, t) for t in types))
+
+
+def pandas_chunk(frame: Any, names: Names) -> Chunk:
+    positions = find_columns(frame.columns.tolist(), names)
+    # `frame[name]` builds a Series, which takes longer than counting 50,000 of its cells.
+    columns = {name: _pandas_column(frame._get_column_array(i)) for name, i in positions.items()}
+    return Chunk(columns, len(frame))
+
+
+def _pandas_column(array: Any) -> Raw:
+    if isinstance(array, np.ndarray):
+        return array
+    if isinstance(array, sys.modules["pandas"].Categorical):
+        return Coded(array.codes, _categories(array.categories), 0, True, True)
+    if isinstance(array, sys.modules["pandas"].arrays.ArrowExtensionArray):
+        return array.__arrow_array__()
+    if hasattr(array.dtype, "numpy_dtype") and hasattr(array, "__arrow_array__"):
+        return pa.array(array)  # nullable numbers and booleans
+    return np.asarray(array)
+
+
+def _categories(index: Any) -> list[Label]:
+    if getattr(index.dtype, "storage", None) == "pyarrow":
+        return index.array.__arrow_array__().to_pylist()  # several times faster than `tolist`
+    return index.tolist()
+
+
+def polars_chunk(frame: Any, names: Names) -> Chunk:
+    positions = find_columns(frame.columns, names)
+    columns = {name: _polars_column(frame.to_series(i)) for name, i in positions.items()}
+    return Chunk(columns, frame.height)
+
+
+def _polars_column(series: Any) -> Raw:
+    polars = sys.modules["polars"]
+    kind = series.dtype
+    if isinstance(kind, polars.Enum):
+        labels, codes = kind.categories.to_list(), series.to_physical()
+        if gaps := codes.has_nulls():
+            codes = codes.cast(getattr(polars, code_dtype(len(labels)).name.title())).fill_null(-1)
+        return Coded(codes.to_numpy(), labels, 0, gaps, True)
+    if isinstance(kind, polars.Object | polars.Int128):
+        return series.to_list()
+    return pa.chunked_array(series)
+
+
+def arrow_chunk(table: Any, names: Names) -> Chunk:
+    positions = find_columns(table.schema.names, names)
+    return Chunk({name: table.column(i) for name, i in positions.items()}, table.num_rows)
+
+
+def mapping_chunk(mapping: Mapping[Name, Any], names: Names) -> Chunk:
+    columns = {name: raw_column(name, mapping[name]) for name in find_columns(list(mapping), names)}
+    lengths = {len(column): name for name, column in columns.items()}
+    if len(lengths) > 1:
+        (rows, name), (other_rows, other), *_ = lengths.items()
+        raise DataError(
+            f"columns differ in length: {name!r} has {rows:,} rows and {other!r} has {other_rows:,}"
+        )
+    return Chunk(columns, next(iter(lengths), 0))
+
+
+def raw_column(name: Name, values: Any) -> Raw:
+    if isinstance(values, np.ndarray | jax.Array):
+        if values.ndim != 1:
+            raise DataError(f"column {name!r} must be 1-D, but has the shape {values.shape}")
+        return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    if isinstance(values, list | tuple | pa.Array | pa.ChunkedArray):
+        return values
+    if is_instance(values, "pandas", "Series", "Index"):
+        return _pandas_column(values.array)
+    if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
+        return _pandas_column(values)
+    if is_instance(values, "polars", "Series"):
+        return _polars_column(values)
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes):
+        return list(values)
+    if hasattr(values, "__array__"):
+        return raw_column(name, np.asarray(values))
+    raise DataError(
+        f"column {name!r} must be a list or array of values, not {type(values).__name__};"
+        " if the data is a list of records, make a DataFrame of it"
+    )

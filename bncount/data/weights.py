@@ -1,0 +1,47 @@
+"""Reads and checks row weights."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bncount.core.errors import DataError
+from bncount.data.coded import Coded
+from bncount.data.columns import Raw
+
+
+def names_a_column(weights: Any) -> bool:
+    return isinstance(weights, Hashable) and (
+        isinstance(weights, str) or not hasattr(weights, "__len__")
+    )
+
+
+def checked_weights(column: Raw) -> np.ndarray:
+    """Return the weights as a NumPy array of finite numbers, none negative."""
+    try:
+        weights = _as_numbers(column)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise DataError(f"each weight must be a number: {error}") from None
+    if not (weights.min() >= 0 and np.isfinite(weights.max())):
+        bad = weights[~(np.isfinite(weights) & (weights >= 0))][0]
+        raise DataError(f"each weight must be finite and not negative or missing, but one is {bad}")
+    return weights
+
+
+def _as_numbers(column: Raw) -> np.ndarray:
+    if isinstance(column, Coded):
+        return np.array([*column.labels, np.nan], np.float64)[column.codes]
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if pa.types.is_string(column.type):
+            column = pc.utf8_trim_whitespace(column)
+        return np.asarray(column.cast(pa.float64(), safe=False))
+    if isinstance(column, np.ma.MaskedArray):
+        return column.astype(np.float64).filled(np.nan)
+    weights = np.asarray(column)
+    if weights.ndim != 1 or weights.dtype.kind in "cmM":
+        raise TypeError(f"got {weights.dtype} values of shape {weights.shape}")
+    return weights if weights.dtype.kind in "iubf" else weights.astype(np.float64)

@@ -1,0 +1,1 @@
+"""Runs the kernels over batches: threads, devices and 64-bit totals."""

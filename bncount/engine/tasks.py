@@ -1,0 +1,116 @@
+"""Turns a stream of batches into independent tasks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bncount.core.labels import Name
+from bncount.core.layout import Family, Layout
+from bncount.core.parallel import core_count
+from bncount.data.batches import Batch
+from bncount.engine.gaps import complete_rows, variables_with_gaps
+from bncount.engine.panel import Span, Task, cut
+from bncount.kernels.plan import PANEL_CELLS, Panel, plan_panels
+
+_ROUND_CELLS = 2**25
+_ROUND_BATCHES = 256
+_LEAST_TASK_ROWS = 2**16
+_MOST_TASK_ROWS = 2**30  # a task counts in int32
+# Rounding error grows with the length of a float sum, and `Counts.__sub__` relies on its bound.
+_MOST_WEIGHTED_ROWS = 2**20
+
+
+def rounds(batches: Iterable[Batch], families: tuple[Family, ...]) -> Iterator[list[Batch]]:
+    """Gather batches until they repay the cost of clearing and summing the tables."""
+    pending: list[Batch] = []
+    cells = 0
+    for batch in batches:
+        pending.append(batch)
+        cells += batch.rows * len(batch.columns)
+        if len(pending) == _ROUND_BATCHES or (
+            cells >= _ROUND_CELLS and cells >= 2 * Layout(families, batch.sizes).offsets[-1]
+        ):
+            yield pending
+            pending, cells = [], 0
+    if pending:
+        yield pending
+
+
+def round_tasks(
+    batches: list[Batch],
+    families: tuple[Family, ...],
+    names: Sequence[Name],
+    missing: str,
+    device: Any,
+) -> tuple[list[Task], int | float]:
+    """Return the tasks that count these batches, and the rows or weight that they count."""
+    sizes = batches[-1].sizes
+    gaps = frozenset(() if missing == "raise" else set().union(*map(variables_with_gaps, batches)))
+    rows = sum(batch.rows for batch in batches)
+    tuning = _group_cells(rows), _lanes(batches[0])
+
+    def spans(required: frozenset[int]) -> list[Span]:
+        return [Span(batch, 0, batch.rows, complete_rows(batch, required)) for batch in batches]
+
+    def tasks(chosen: Sequence[int], spare: frozenset[int], over: list[Span]) -> Iterator[Task]:
+        layout = Layout(tuple(families[f] for f in chosen), _with_spare(sizes, spare))
+        panels = plan_panels(layout, *tuning)
+        for panel in panels:
+            for run in cut(over, _task_rows(rows, panel, len(panels), batches[0].weights)):
+                yield Task(panel, chosen, run, names, sizes, gaps, device)
+
+    everything = range(len(families))
+    counted = spans(gaps if missing == "drop" else frozenset())
+    total = sum(map(_weight, counted))
+    if missing != "available" or not gaps:
+        return list(tasks(everything, frozenset(), counted)), total
+    # Missing cells go to a spare state. Where that would swell a large table, the family
+    # is counted apart, on its complete rows.
+    swollen = Layout(families, _with_spare(sizes, gaps)).cells
+    apart = {f for f in everything if swollen[f] > PANEL_CELLS and gaps.intersection(families[f])}
+    found = list(tasks([f for f in everything if f not in apart], gaps, counted))
+    for f in apart:
+        found += tasks([f], frozenset(), spans(gaps.intersection(families[f])))
+    return found, total
+
+
+def _with_spare(sizes: tuple[int, ...], spare: frozenset[int]) -> tuple[int, ...]:
+    if not spare and all(sizes):
+        return sizes
+    return tuple(max(size + (v in spare), 1) for v, size in enumerate(sizes))
+
+
+def _weight(span: Span) -> int | float:
+    weights, keep = span.batch.weights, span.keep
+    if weights is None:
+        return span.batch.rows if keep is None else int(np.count_nonzero(keep))
+    with np.errstate(over="ignore"):
+        return float((weights if keep is None else weights[keep]).sum(dtype=np.float64))
+
+
+def _group_cells(rows: int) -> int:
+    """Larger groups need fewer scatters, but only many rows repay summing them out."""
+    return min(max(1 << rows.bit_length() >> 6, 2**7), 2**16)
+
+
+def _lanes(batch: Batch) -> int:
+    """Where a row tends to repeat the last, each update waits for the one before it.
+
+    Copies of the table break that chain, at the price of cache.
+    """
+    if batch.rows < 2**12:
+        return 1
+    sample = np.array([c.values[:512] for c in batch.columns[:: len(batch.columns) // 32 + 1]])
+    repeats = np.mean(sample[:, 1:] == sample[:, :-1])
+    return 4 if repeats ** min(len(batch.columns), 8) > 0.1 else 1
+
+
+def _task_rows(rows: int, panel: Panel, panels: int, weights: np.ndarray | None) -> int:
+    cores = core_count()
+    most = _MOST_TASK_ROWS if weights is None else max(_MOST_WEIGHTED_ROWS, panel.cells)
+    parts = -(-rows // most)
+    if panels * parts < 4 * cores:  # too few tasks to even out by themselves
+        parts = -(-parts // cores) * cores
+    least = _LEAST_TASK_ROWS if panel.cells == PANEL_CELLS else panel.cells
+    return min(max(-(-rows // parts), least), most)

@@ -1,0 +1,53 @@
+"""Counts families over all the batches of a source, in 64 bits."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from bncount.core.labels import Name
+from bncount.core.layout import Family
+from bncount.core.parallel import parallel_map
+from bncount.data.batches import Batch
+from bncount.engine.panel import Task, count_panel
+from bncount.engine.tasks import round_tasks, rounds
+
+
+def count_families(
+    batches: Iterable[Batch], families: tuple[Family, ...], names: Sequence[Name], missing: str
+) -> tuple[list[np.ndarray], int | float]:
+    """Return a table for each family, by code, and the number or weight of the rows counted.
+
+    Without batches there are no tables.
+    """
+    device = _default_device()
+    total: int | float = 0
+
+    def tasks() -> Iterator[Task]:
+        nonlocal total
+        for gathered in rounds(batches, families):
+            found, weight = round_tasks(gathered, families, names, missing, device)
+            total += weight
+            yield from found
+
+    tables: dict[int, np.ndarray] = {}
+    for results in parallel_map(count_panel, tasks()):
+        for family, table in results:
+            tables[family] = _added(tables.get(family), table)
+    return [tables[family] for family in range(len(tables))], total
+
+
+def _added(earlier: np.ndarray | None, table: np.ndarray) -> np.ndarray:
+    if earlier is not None and earlier.shape == table.shape:
+        earlier += table
+        return earlier
+    total = table.astype(np.float64 if table.dtype.kind == "f" else np.int64, order="C")
+    if earlier is not None:  # states have appeared since
+        total[tuple(map(slice, earlier.shape))] += earlier
+    return total
+
+
+def _default_device() -> Any:
+    """`jax.default_device` holds for one thread, so it is read here for the workers."""
+    return jax.config.jax_default_device  # type: ignore[attr-defined]

@@ -1,0 +1,1 @@
+"""Pure JAX functions on integer codes, and the plans that drive them."""

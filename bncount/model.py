@@ -1,0 +1,224 @@
+"""A Bayesian network with its probability tables."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bncount.core.errors import DataError, check_choice, preview
+from bncount.core.graph import as_graph
+from bncount.core.labels import LabelIndex, Name, States, StatesLike, declared_states
+from bncount.core.layout import flatten
+from bncount.core.table import Table
+from bncount.core.tables import NodeTables
+from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, count
+from bncount.counts import Counts
+from bncount.engine.normalize import normalized
+from bncount.priors import Prior, checked_prior, pseudo_counts
+from bncount.scores import log_likelihood
+
+_ROW_SUM_TOLERANCE = 1e-3  # published tables are rounded this much
+
+
+class Model(NodeTables):
+    """`model[node]` is the Table of P(node | parents), with axes `(*parents, node)`.
+
+    `fit` and `estimate` learn a model. To build one by hand, give each node's `states` and
+    its table, as an array or as a Table, which is matched by label.
+    """
+
+    def __init__(
+        self, graph: Any, states: StatesLike, tables: Mapping[Any, ArrayLike | Table]
+    ) -> None:
+        graph, declared = as_graph(graph), declared_states(states)
+        for what, given in ("states", declared), ("tables", tables):
+            if absent := [node for node in graph.nodes if node not in given]:
+                raise DataError(f"{what} has nothing for the nodes {preview(absent)}")
+        if spare := [node for node in tables if node not in graph._positions]:
+            raise DataError(f"tables names {preview(spare)}, which the graph lacks")
+        labels = {node: tuple(declared[node]) for node in graph.nodes}
+        cells = flatten(
+            _checked_table(tables[node], {n: labels[n] for n in (*graph.parents(node), node)})
+            for node in graph.nodes
+        )
+        super().__init__(graph, labels, cells)
+        self._counts: Counts | None = None
+        self._prior: Prior | None = None
+
+    @classmethod
+    def _learned(cls, counts: Counts, prior: Prior, cells: np.ndarray) -> "Model":
+        model = cls.__new__(cls)
+        NodeTables.__init__(model, counts.graph, counts._states, cells)
+        model._counts = counts
+        model._prior = dict(prior) if isinstance(prior, Mapping) else prior
+        return model
+
+    @property
+    def counts(self) -> Counts | None:
+        """The counts behind the tables; None for a model built by hand."""
+        return self._counts
+
+    @property
+    def prior(self) -> Prior | None:
+        return MappingProxyType(self._prior) if isinstance(self._prior, Mapping) else self._prior
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters: each row of each table has one fewer than cells."""
+        return self._layout.n_parameters
+
+    def unseen(self, node: Name) -> Table:
+        """Mark the settings of the node's parents for which there was no data."""
+        table = self[node]
+        parents = {name: table.states[name] for name in table.names[:-1]}
+        if self._counts is None:
+            return Table._wrap(np.zeros(table.values.shape[:-1], bool), parents)
+        return Table._wrap(~self._counts[node].values.any(axis=-1), parents)
+
+    def log_likelihood(
+        self,
+        data: Any,
+        *,
+        weights: Any = None,
+        missing: Literal["raise", "drop"] = "raise",
+        unknown: Unknown = "raise",
+        progress: bool | None = None,
+    ) -> float:
+        """The natural log of the probability of data or Counts; -inf if a row is impossible."""
+        if isinstance(data, Counts):
+            if weights is not None:
+                raise TypeError("weights= applies to rows, not Counts; pass it to count()")
+            return log_likelihood(self._cells_of(data), self._cells)
+        check_choice("missing", missing, "raise", "drop")
+        counts = count(
+            self,
+            data,
+            weights=weights,
+            missing=missing,
+            unknown=unknown,
+            max_cells=len(self._cells),
+            progress=progress,
+        )
+        return log_likelihood(counts._cells, self._cells)
+
+    def update(
+        self,
+        data: Any,
+        *,
+        weights: Any = None,
+        missing: Missing = "raise",
+        unknown: Unknown = "raise",
+        max_cells: int = MAX_CELLS,
+        progress: bool | None = None,
+    ) -> "Model":
+        """Return the model that one fit on the earlier rows and `data` (or Counts) would give."""
+        if self._counts is None or self._prior is None:
+            raise DataError("this model has no counts to add to; use fit(model, data) to refit it")
+        if not isinstance(data, Counts):
+            try:
+                data = count(
+                    self._graph,
+                    data,
+                    states={node: self._states[node] for node in self._counts._declared},
+                    weights=weights,
+                    missing=missing,
+                    unknown=unknown,
+                    max_cells=max_cells,
+                    progress=progress,
+                )
+            except NoRowsError:
+                return self
+        elif weights is not None:
+            raise TypeError("weights= applies to rows, not Counts; pass it to count()")
+        return estimate(self._counts + data, prior=self._prior)
+
+    def _cells_of(self, counts: Counts) -> np.ndarray:
+        if counts.graph != self._graph:
+            raise DataError("the counts are for another graph; make them with count(model, data)")
+        for node, labels in counts.states.items():
+            if labels != self._states[node]:
+                seen = counts[node].values.reshape(-1, len(labels)).any(axis=0)
+                strange = seen & (LabelIndex(self._states[node]).positions(labels) < 0)
+                if strange.any():
+                    raise DataError(
+                        f"the counts of {node!r} have the label {labels[strange.argmax()]!r},"
+                        f" which is not among the model's states {preview(self._states[node])}"
+                    )
+        return counts._aligned(counts._cells, self._graph, self._states)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Model):
+            return NotImplemented
+        nodes = self._graph.nodes
+        return self._graph == other._graph and all(self[node] == other[node] for node in nodes)
+
+    def __repr__(self) -> str:
+        return f"Model({self.n_parameters:,} parameters, nodes={preview(self._states)})"
+
+
+def _checked_table(table: ArrayLike | Table, states: States) -> np.ndarray:
+    *_, node = states
+    if isinstance(table, Table):
+        if not table._has_states(states):
+            raise DataError(f"the table of {node!r} must have the axes {tuple(states)}, with the same states")
+        table = table._aligned(states)
+    values, shape = np.asarray(table, np.float64), tuple(map(len, states.values()))
+    if values.shape != shape:
+        raise DataError(
+            f"the table of {node!r} must have the shape {shape}, for the axes {tuple(states)},"
+            f" not {values.shape}"
+        )
+    if not (values >= 0).all():
+        raise DataError(f"the table of {node!r} holds {values.min()}, which is no probability")
+    sums = values.sum(axis=-1, keepdims=True)
+    off = np.abs(sums - 1)
+    if off.max() > _ROW_SUM_TOLERANCE * (1 + 1e-9):
+        raise DataError(
+            f"a row in the table of {node!r} sums to {sums.flat[off.argmax()]:.6g}, not 1;"
+            f" the last axis must run over the states of {node!r}"
+        )
+    return np.where(off > 1e-12, values / sums, values)
+
+
+def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
+    """Turn counts into tables: the posterior mean, or with no prior the maximum likelihood.
+
+    `prior` is a pseudo-count for each cell, a `BDeu`, or a mapping from node to pseudo-counts.
+    """
+    if not isinstance(counts, Counts):
+        raise TypeError(f"estimate() takes Counts, not {type(counts).__name__}; fit() takes data")
+    prior = checked_prior(prior)
+    with np.errstate(over="ignore"):
+        cells = counts._cells + pseudo_counts(prior, counts)
+        if not np.isfinite(cells.sum()):
+            raise DataError("counts and prior sum to more than float64 can hold; scale them down")
+    return Model._learned(counts, prior, normalized(counts._layout, cells))
+
+
+def fit(
+    graph: Any,
+    data: Any,
+    *,
+    prior: Prior = 0.0,
+    states: StatesLike | None = None,
+    weights: Any = None,
+    missing: Missing = "raise",
+    unknown: Unknown = "raise",
+    max_cells: int = MAX_CELLS,
+    progress: bool | None = None,
+) -> Model:
+    """Learn a model from data: `count`, then `estimate`, which describe the arguments."""
+    prior = checked_prior(prior)  # before the long pass, which may be the data's only one
+    counts = count(
+        graph,
+        data,
+        states=states,
+        weights=weights,
+        missing=missing,
+        unknown=unknown,
+        max_cells=max_cells,
+        progress=progress,
+    )
+    return estimate(counts, prior=prior)
