@@ -8,19 +8,20 @@ import numpy as np
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name, StatesLike, declared_states
-from bncount.core.layout import Layout, flatten
+from bncount.core.layout import flatten, shared_layout
 from bncount.core.reindex import move_between, reindex
 from bncount.core.tables import NodeTables
 from bncount.counts import Counts
 from bncount.data.batches import Batch, BatchReader
 from bncount.engine.totals import count_families
+from bncount.kernels.plan import MOST_AXES
 
 Missing: TypeAlias = Literal["raise", "drop", "available"]
 Unknown: TypeAlias = Literal["raise", "missing"]
 
 MAX_CELLS = 2**28
 _INDEXABLE_CELLS = 2**30
-_MOST_PARENTS = 50  # NumPy's einsum has 52 subscripts
+_MOST_PARENTS = MOST_AXES - 2
 
 
 class NoRowsError(DataError):
@@ -55,14 +56,22 @@ def count(
     """
     check_choice("missing", missing, "raise", "drop", "available")
     check_choice("unknown", unknown, "raise", "missing")
-    declared: dict[Name, Sequence[Label]] = dict(graph.states) if isinstance(graph, NodeTables) else {}
+    declared: dict[Name, Sequence[Label]] = (
+        dict(graph.states) if isinstance(graph, NodeTables) else {}
+    )
     declared |= declared_states(states)
     graph = as_graph(graph)
     _check_declared(graph, declared)
     _check_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
 
     reader = BatchReader(
-        data, graph.nodes, declared, weights=weights, missing=missing, unknown=unknown, progress=progress
+        data,
+        graph.nodes,
+        declared,
+        weights=weights,
+        missing=missing,
+        unknown=unknown,
+        progress=progress,
     )
     batches = _within_limit(reader, graph, max_cells)
     tables, n_rows = count_families(batches, graph._families, graph.nodes, missing)
@@ -106,7 +115,7 @@ def _within_limit(batches: Iterable[Batch], graph: Graph, max_cells: int) -> Ite
 
 
 def _check_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> None:
-    layout = Layout(graph._families, sizes)
+    layout = shared_layout(graph._families, sizes)
     cells = max(layout.cells)
     if cells > min(max_cells, _INDEXABLE_CELLS):
         position = layout.cells.index(cells)

@@ -162,7 +162,9 @@ def _checked_table(table: ArrayLike | Table, states: States) -> np.ndarray:
     *_, node = states
     if isinstance(table, Table):
         if not table._has_states(states):
-            raise DataError(f"the table of {node!r} must have the axes {tuple(states)}, with the same states")
+            raise DataError(
+                f"the table of {node!r} must have the axes {tuple(states)}, with the same states"
+            )
         table = table._aligned(states)
     values, shape = np.asarray(table, np.float64), tuple(map(len, states.values()))
     if values.shape != shape:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -34,21 +34,33 @@ class Layout:
     def offsets(self) -> list[int]:
         return [0, *accumulate(self.cells)]
 
-    @cached_property
+    @property
     def row_lengths(self) -> np.ndarray:
+        return np.repeat(*self._rows)
+
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each table, the length and the number of its rows."""
         lengths = np.array([shape[-1] for shape in self.shapes])
-        return np.repeat(lengths, np.array(self.cells) // lengths)
+        return lengths, np.array(self.cells) // lengths
 
     @property
     def n_parameters(self) -> int:
-        return self.offsets[-1] - len(self.row_lengths)
+        return self.offsets[-1] - int(self._rows[1].sum())
 
     def table(self, flat: np.ndarray, position: int) -> np.ndarray:
         start, stop = self.offsets[position : position + 2]
         return flat[start:stop].reshape(self.shapes[position])
 
     def row_sums(self, flat: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(flat, np.cumsum(self.row_lengths) - self.row_lengths)
+        lengths = self.row_lengths
+        return np.add.reduceat(flat, np.cumsum(lengths) - lengths)
+
+
+@lru_cache(maxsize=8)
+def shared_layout(families: tuple[Family, ...], sizes: tuple[int, ...]) -> Layout:
+    """A Layout whose shapes and offsets, which take a loop over the families, may be known."""
+    return Layout(families, sizes)
 
 
 def flatten(tables: Iterable[np.ndarray]) -> np.ndarray:

@@ -28,7 +28,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            while pending and (len(pending) > 2 * workers or pending[0].done()):
+            while pending and (len(pending) > workers + 1 or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

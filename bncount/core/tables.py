@@ -8,7 +8,7 @@ import numpy as np
 
 from bncount.core.graph import Graph
 from bncount.core.labels import Name, States
-from bncount.core.layout import Layout, flatten
+from bncount.core.layout import Layout, flatten, shared_layout
 from bncount.core.reindex import move_between, reindex
 from bncount.core.table import Table, frozen
 
@@ -31,7 +31,7 @@ class NodeTables:
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(self._graph._families, tuple(map(len, self._states.values())))
+        return shared_layout(self._graph._families, tuple(map(len, self._states.values())))
 
     def __getitem__(self, node: Name) -> Table:
         states = {name: self._states[name] for name in (*self._graph.parents(node), node)}

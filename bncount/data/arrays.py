@@ -8,17 +8,17 @@ import numpy as np
 
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
+from bncount.core.memory import scratch
 from bncount.core.parallel import parallel_map
-from bncount.data.chunk import Chunk, Names, even_slices, find_columns
+from bncount.data.chunk import Chunk, Names, find_columns, rows_per_copy, slices_of
 from bncount.data.coded import unsigned
 from bncount.data.frames import mapping_chunk
 
-_CHUNK_BYTES = 2**26
-_PIECE_BYTES = 2**21
+_PIECE_BYTES = 2**22
 
 
 def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
-    if array.dtype.__class__ is np.dtypes.VoidDType and array.dtype.names:
+    if array.dtype.names:
         yield mapping_chunk({name: array[name] for name in array.dtype.names}, names)
         return
     if array.ndim != 2:
@@ -36,13 +36,18 @@ def column_chunks(array: Any, positions: dict[Name, int]) -> Iterator[Chunk]:
     array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
     rows, width = array.shape
     row_major = abs(array.strides[0]) > abs(array.strides[1]) and width > 1
-    if not row_major or rows < 1024 or type(array) is not np.ndarray or array.dtype.kind not in "iubf":
+    if (
+        not row_major
+        or rows < 1024
+        or type(array) is not np.ndarray
+        or array.dtype.kind not in "iubf"
+    ):
         yield Chunk({name: array[:, i] for name, i in positions.items()}, rows)
         return
     few = 4 * len(positions) < width
     columns = list(positions.values()) if few else slice(None)
     row_bytes = (len(positions) if few else width) * array.itemsize
-    for part in even_slices(rows, min(rows, -(-rows * row_bytes // _CHUNK_BYTES))):
+    for part in slices_of(rows, rows_per_copy(row_bytes)):
         block = _transposed(array[part], columns, row_bytes)
         where = enumerate(positions) if few else ((i, name) for name, i in positions.items())
         yield Chunk({name: block[i] for i, name in where}, block.shape[1], done=part.stop / rows)
@@ -55,7 +60,7 @@ def _transposed(array: np.ndarray, columns: list[int] | slice, row_bytes: int) -
     if dtype.kind in "iu" and dtype.itemsize > 1 and dtype.isnative:
         highs = parallel_map(lambda rows: unsigned(array[rows, columns]).max(), pieces)
         dtype = np.dtype(np.int8) if max(highs) < 128 else dtype
-    out = np.empty((array[:0, columns].shape[1], len(array)), dtype)
+    out = scratch((array[:0, columns].shape[1], len(array)), dtype)
     device = _host_device()
 
     def transpose(rows: slice) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from bncount.core.errors import DataError
 from bncount.core.labels import Label, Name
 from bncount.core.parallel import core_count, parallel_map
-from bncount.data.chunk import Chunk, Names, even_slices
+from bncount.data.chunk import Chunk, Names, even_slices, rows_per_copy, slices_of
 from bncount.data.codebook import Codebook, Column
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw, code_column, is_free_to_code
@@ -22,9 +22,7 @@ from bncount.data.weights import checked_weights, names_a_column
 # A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.
 _MOST_ROWS = 2**24
 _MOST_CELLS = 2**29
-_MOST_COPIED_CELLS = 2**24
-_LEAST_ROWS = 2**13
-_THREADED_CELLS = 2**20
+_THREADED_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class BatchReader:
             ]
 
         width = len(self.codebooks)
-        if chunk.rows * sum(type(c) is not Coded for c in chunk.columns.values()) < _THREADED_CELLS:
+        if not _repays_threads(chunk):
             columns = admit(slice(None))
         else:
             shares = even_slices(width, min(width, 4 * core_count()))
@@ -120,10 +118,19 @@ class BatchReader:
 
 
 def _parts(chunk: Chunk, weighted: bool) -> list[slice]:
-    copied = weighted + sum(not is_free_to_code(column) for column in chunk.columns.values())
-    most = min(_MOST_CELLS // max(len(chunk.columns), 1), _MOST_COPIED_CELLS // max(copied, 1))
-    most = min(max(most, _LEAST_ROWS), _MOST_ROWS)
-    return even_slices(chunk.rows, -(-chunk.rows // most))
+    most = min(max(_MOST_CELLS // max(len(chunk.columns), 1), 1), _MOST_ROWS)
+    copied = sum(not is_free_to_code(column) for column in chunk.columns.values())
+    if copied or weighted:
+        most = min(most, rows_per_copy(copied + 8 * weighted))
+    return slices_of(chunk.rows, most)
+
+
+def _repays_threads(chunk: Chunk) -> bool:
+    """Threads that make only short NumPy calls spend their time passing the GIL around."""
+    uncoded = [column for column in chunk.columns.values() if type(column) is not Coded]
+    if all(map(is_free_to_code, uncoded)):
+        return bool(uncoded) and chunk.rows >= 2**19
+    return chunk.rows >= 2**12 and chunk.rows * len(uncoded) >= _THREADED_CELLS
 
 
 def _beside(chunks: Iterable[Chunk] | None, weights: Raw) -> Iterator[tuple[Chunk, Raw]]:

@@ -1,7 +1,7 @@
 """Some rows of a source, in memory and not yet coded."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -10,6 +10,9 @@ from bncount.core.labels import Name
 from bncount.data.columns import Raw
 
 Names = Sequence[Name] | None  # the columns to read; None for all
+
+_COPY_BYTES = 80 * 2**20
+_COPY_ROWS = 2**21
 
 
 @dataclass(slots=True)
@@ -24,12 +27,14 @@ class Chunk:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, rows=len(range(self.rows)[rows]))
 
-    def split(self, most_rows: int) -> Iterator["Chunk"]:
-        if self.rows <= most_rows:
-            yield self
-            return
-        for rows in even_slices(self.rows, -(-self.rows // most_rows)):
-            yield self[rows]
+
+def rows_per_copy(row_bytes: int) -> int:
+    """How many rows to copy at a time: enough to repay each column's fixed cost."""
+    return min(max(_COPY_BYTES // max(row_bytes, 1), 1), _COPY_ROWS)
+
+
+def slices_of(length: int, most: int) -> list[slice]:
+    return even_slices(length, -(-length // most))
 
 
 def even_slices(length: int, parts: int) -> list[slice]:

@@ -57,11 +57,13 @@ class Codebook:
         self, name: Name, declared: Sequence[Label] | None, missing: str, unknown: str
     ) -> None:
         self.name = name
-        self.labels: list[Label] = list(declared or ())  # by code
-        self._declared = None if declared is None else LabelIndex(self.labels)
+        self.labels: list[Label] = []  # by code
+        self._codes: dict[Label, int] = {}
+        self._declared = None if declared is None else LabelIndex(declared)
         self._missing, self._unknown = missing, unknown
         self._categories: tuple[Label, ...] = ()
-        self._codes = dict(zip(self.labels, range(len(self.labels)), strict=True))
+        if declared is not None:
+            self._adopt(declared)
 
     @property
     def is_discovered(self) -> bool:
@@ -84,8 +86,7 @@ class Codebook:
         if takes_all:
             self._categories = union(self._categories, tuple(labels)) if self.labels else (*labels,)
             if not self.labels:
-                self.labels = list(labels)
-                self._codes = dict(zip(labels, range(len(labels)), strict=True))
+                self._adopt(labels)
         if na_values is None and list(labels) == self.labels[: len(labels)]:
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
@@ -94,7 +95,11 @@ class Codebook:
         if _UNMET in codes:
             unmet = [position for position, code in enumerate(codes) if code == _UNMET]
             size = len(self.labels)
-            for position in unmet if takes_all else coded.used(unmet):
+            used = unmet if takes_all else coded.used(unmet)
+            if not size and isinstance(labels, range) and len(used) == len(labels):
+                self._adopt(labels)
+                return Column(coded.codes, -coded.low, None, coded.gaps)
+            for position in used:
                 label = labels[position]
                 if na_values is None:
                     codes[position] = self._code_of_value(label, takes_all)
@@ -103,6 +108,10 @@ class Codebook:
             if na_values is not None and len(self.labels) > size:
                 self._refuse_fractions()
         return self._column(coded, codes)
+
+    def _adopt(self, labels: Sequence[Label]) -> None:
+        self.labels = list(labels)
+        self._codes = dict(zip(labels, range(len(labels)), strict=True))
 
     def _column(self, coded: Coded, codes: list[int]) -> Column:
         gaps = coded.gaps or MISSING in codes
@@ -160,7 +169,9 @@ class Codebook:
         )
 
     def _refuse_fractions(self) -> None:
-        if not all(isinstance(label, Spelling) and label.number is not None for label in self.labels):
+        if not all(
+            isinstance(label, Spelling) and label.number is not None for label in self.labels
+        ):
             return
         for label in settle(self.labels):
             if isinstance(label, float):

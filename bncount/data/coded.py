@@ -8,7 +8,7 @@ import numpy as np
 from bncount.core.labels import Label
 
 PIECE = 2**17  # rows that stay in cache between two NumPy passes
-_HEAD = 1024
+_HEAD = 4096
 _MOST_SEARCHES = 8
 
 
@@ -33,14 +33,14 @@ class Coded:
 
     def used(self, candidates: Sequence[int]) -> list[int]:
         """Those of the given positions in `labels` that some row has."""
-        # Most labels show in the first rows, and a search for a rare one runs at SIMD speed.
-        absent = {position + self.low for position in candidates} if len(candidates) < 256 else None
-        if absent is not None:
-            head = self.codes[:_HEAD]
-            unsigned_bytes = head.itemsize == 1 and self.low >= 0 and self.low + len(self.labels) < 256
-            absent.difference_update(head.tobytes() if unsigned_bytes else head.tolist())
-            if len(absent) <= _MOST_SEARCHES:
-                return [p for p in candidates if p + self.low not in absent or self._has(p)]
+        if len(self.labels) <= 256:
+            # Most labels show in the first rows, and a search for a rare one runs at SIMD speed.
+            head = self.codes[:_HEAD]  # `in` on bytes is memchr
+            as_bytes = head.itemsize == 1 and 0 <= self.low <= 255 - len(self.labels)
+            early = head.tobytes() if as_bytes else set(head[:512].tolist())
+            rare = [p for p in candidates if p + self.low not in early]
+            if len(rare) <= _MOST_SEARCHES:
+                return [p for p in candidates if p not in rare or self._has(p)]
         seen = np.zeros(len(self.labels) + 1, bool)  # -1 marks the extra slot
         wanted = np.array(candidates, np.intp)
         step = max(PIECE, len(wanted))

@@ -109,7 +109,7 @@ def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
         if any(value is np.ma.masked for value in values):
             return _code_objects(name, [None if v is np.ma.masked else v for v in values])
         raise DataError(f"column {name!r} holds values that cannot be labels ({error})") from None
-    return Coded(codes, list(index))
+    return Coded(codes.astype(code_dtype(len(index))), list(index))
 
 
 def _code_arrow(name: Name, column: Any) -> Coded:
@@ -123,14 +123,16 @@ def _code_arrow(name: Name, column: Any) -> Coded:
         return _code_numpy(name, np.asarray(filled), np.asarray(column.is_null()))
     if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return _code_objects(name, column.to_pylist())
-    return _from_dictionary(column if pa.types.is_dictionary(kind) else pc.dictionary_encode(column))
+    return _from_dictionary(
+        column if pa.types.is_dictionary(kind) else pc.dictionary_encode(column)
+    )
 
 
 def _from_dictionary(column: Any) -> Coded:
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     labels = column.dictionary.to_pylist()
-    if not column.null_count:
-        return Coded(column.indices.to_numpy(), labels)
-    signed = column.indices.cast(pa.from_numpy_dtype(code_dtype(len(labels))))
-    return Coded(signed.fill_null(-1).to_numpy(), labels, gaps=True)
+    indices = column.indices.fill_null(0) if column.null_count else column.indices
+    codes = indices.to_numpy()
+    coded = Coded(codes if codes.itemsize == 1 else codes.astype(code_dtype(len(labels))), labels)
+    return _with_gaps(coded, np.asarray(column.is_null())) if column.null_count else coded

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bncount.core.labels import Name
+from bncount.core.memory import scratch
 from bncount.data.batches import Batch, naming
 from bncount.data.codebook import missing_cell_error
 from bncount.kernels.count import add_block
 from bncount.kernels.plan import PANEL_COLUMNS, Group, Member, Panel
 
 TILE_ROWS = 2**14
-_BLOCK_CELLS = PANEL_COLUMNS * 2**16
+_BLOCK_CELLS = 2**24  # long copies, since each one hands the GIL over
 _BLOCK_ROWS = 2**18
 
 
@@ -61,15 +61,23 @@ def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
     panel = task.panel
     weighted = task.spans[0].batch.weights is not None
     largest = max(task.sizes[v] for v in panel.variables)
-    codes = _aligned(_BLOCK_CELLS, np.min_scalar_type(largest))
-    weights = _aligned(_BLOCK_ROWS, np.dtype(np.float64 if weighted else np.int32))
+    codes = scratch((_BLOCK_CELLS,), np.min_scalar_type(largest))
+    weights = scratch((_BLOCK_ROWS,), np.float64 if weighted else np.int32)
     block_rows = min(_BLOCK_ROWS, _BLOCK_CELLS // len(panel.variables) // TILE_ROWS * TILE_ROWS)
     with jax.enable_x64(weighted), jax.default_device(task.device):
-        totals = jnp.zeros(panel.cells, weights.dtype)
+        totals = np.zeros(panel.cells, weights.dtype)
+        program = jax.device_put(panel.program)
         for spans in cut(task.spans, block_rows):
             tiles = _stage(task, spans, codes, weights)
-            extent = np.array([len(panel.groups), tiles], np.uint32)
-            totals = add_block(totals, codes, weights, panel.program, extent, tile=TILE_ROWS)
+            totals = add_block(
+                totals,
+                codes,
+                weights,
+                program,
+                np.uint32(tiles),
+                tile=TILE_ROWS,
+                index_type=panel.index_type,
+            )
             totals.block_until_ready()  # the kernel reads our buffers in place
         cells = np.asarray(totals)
     tables = []
@@ -79,12 +87,6 @@ def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
                 table = table[tuple(slice(task.sizes[v]) for v in member.variables)]
             tables.append((task.families[member.family], table))
     return tables
-
-
-def _aligned(length: int, dtype: np.dtype) -> np.ndarray:
-    """JAX takes a buffer without a copy if it starts on a 64-byte boundary."""
-    raw = np.empty(length * dtype.itemsize + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][: length * dtype.itemsize].view(dtype)
 
 
 def _stage(task: Task, spans: list[Span], codes: np.ndarray, weights: np.ndarray) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bncount.core.labels import Name
-from bncount.core.layout import Family, Layout
+from bncount.core.layout import Family, Layout, shared_layout
 from bncount.core.parallel import core_count
 from bncount.data.batches import Batch
 from bncount.engine.gaps import complete_rows, variables_with_gaps
@@ -29,7 +29,7 @@ def rounds(batches: Iterable[Batch], families: tuple[Family, ...]) -> Iterator[l
         pending.append(batch)
         cells += batch.rows * len(batch.columns)
         if len(pending) == _ROUND_BATCHES or (
-            cells >= _ROUND_CELLS and cells >= 2 * Layout(families, batch.sizes).offsets[-1]
+            cells >= _ROUND_CELLS and cells >= 2 * shared_layout(families, batch.sizes).offsets[-1]
         ):
             yield pending
             pending, cells = [], 0

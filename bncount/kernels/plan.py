@@ -9,14 +9,16 @@ compiled kernel serves networks of every size.
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bncount.core.layout import Family, Layout, strides_of
 from bncount.kernels.cover import pack
 
-GROUP_WIDTH = 12
+AXES_PER_PASS = 4
+MOST_AXES = 52  # NumPy's einsum has this many subscripts
+GROUP_WIDTH = 16
 PANEL_COLUMNS = 64
 PANEL_GROUPS = 64
 PANEL_CELLS = 2**19
@@ -38,13 +40,21 @@ class Group(NamedTuple):
     members: tuple[Member, ...]
 
 
+class Program(NamedTuple):
+    """A panel as the kernel reads it: uint32 arrays whose shapes never change."""
+
+    groups: Any  # how many of the rows below are in use
+    tables: Any  # for each group: offset, lane mask, lane stride, passes
+    axes: Any  # for each group and pass: AXES_PER_PASS columns, then their strides
+
+
 @dataclass(frozen=True, eq=False)
 class Panel:
     variables: tuple[int, ...]  # the columns of a block
     groups: tuple[Group, ...]
     cells: int  # the length of the totals, padded
-    # For each group: offset, lane mask, lane stride, then a (column, stride) for each axis.
-    program: np.ndarray
+    program: Program
+    index_type: str  # the narrowest type that can index each group's table
 
 
 @lru_cache(maxsize=16)
@@ -91,14 +101,21 @@ def _members(layout: Layout, variables: Family, joined: list[int]) -> tuple[Memb
 def _panel(groups: list[Group], variables: list[Family], cells: int) -> Panel:
     columns = {v: None for group in variables for v in group}
     position = {v: column for column, v in enumerate(columns)}
-    width = GROUP_WIDTH * math.ceil(max(map(len, variables)) / GROUP_WIDTH)
-    program = np.zeros((PANEL_GROUPS, 3 + 2 * width), np.uint32)
-    for row, group, names in zip(program, groups, variables, strict=False):
-        row[:3] = group.offset, group.lanes - 1, math.prod(group.shape)
-        row[3::2] = position[names[0]]  # padding rereads a cached column, with stride 0
-        row[3::2][: len(names)] = [position[v] for v in names]
-        row[4::2][: len(names)] = strides_of(group.shape)
-    return Panel(tuple(columns), tuple(groups), padded_size(cells, PANEL_CELLS), program)
+    tables = np.zeros((PANEL_GROUPS, 4), np.uint32)
+    axes = np.zeros((PANEL_GROUPS, MOST_AXES, 2), np.uint32)  # padding has the stride 0
+    for g, (group, names) in enumerate(zip(groups, variables, strict=True)):
+        passes = -(-len(names) // AXES_PER_PASS)
+        tables[g] = group.offset, group.lanes - 1, math.prod(group.shape), passes
+        axes[g, :, 0] = position[names[0]]
+        axes[g, : len(names)].T[:] = [position[v] for v in names], strides_of(group.shape)
+    by_pass = axes.reshape(PANEL_GROUPS, -1, AXES_PER_PASS, 2).swapaxes(2, 3)
+    program = Program(
+        np.uint32(len(groups)), tables, by_pass.reshape(PANEL_GROUPS, -1, 2 * AXES_PER_PASS)
+    )
+    index_type = "uint16" if tables[:, 2].max() <= 2**16 else "uint32"
+    return Panel(
+        tuple(columns), tuple(groups), padded_size(cells, PANEL_CELLS), program, index_type
+    )
 
 
 def padded_size(size: int, least: int) -> int:
