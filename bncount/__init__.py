@@ -6,8 +6,10 @@ from bncount.core.graph import Graph
 from bncount.core.table import Table
 from bncount.counting import count
 from bncount.counts import Counts
+from bncount.data.csv import scan_csv
 from bncount.data.dataset import Dataset
 from bncount.data.encode import encode
+from bncount.formats import load, save
 from bncount.model import Model, estimate, fit
 from bncount.priors import BDeu
 
@@ -23,5 +25,8 @@ __all__ = [
     "encode",
     "estimate",
     "fit",
+    "load",
     "reference",
+    "save",
+    "scan_csv",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name, StatesLike, declared_states
-from bncount.core.layout import flatten, shared_layout
+from bncount.core.layout import flatten, occurring, shared_layout
 from bncount.core.reindex import move_between, reindex
 from bncount.core.tables import NodeTables
 from bncount.counts import Counts
@@ -82,7 +82,7 @@ def count(
     for position, book in enumerate(reader.codebooks):
         found, labels = book.states()
         if missing == "drop" and book.is_discovered:  # as if the dropped rows were never there
-            counted = tables[position].reshape(-1, len(labels)).any(axis=0)
+            counted = occurring(tables[position])
             kept = {label for label, is_counted in zip(labels, counted, strict=True) if is_counted}
             found = tuple(filter(kept.__contains__, found))
         if not found:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import as_graph
 from bncount.core.labels import LabelIndex, Name, States, StatesLike, declared_states
-from bncount.core.layout import flatten
+from bncount.core.layout import flatten, occurring
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables
 from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, count
@@ -75,7 +75,7 @@ class Model(NodeTables):
         parents = {name: table.states[name] for name in table.names[:-1]}
         if self._counts is None:
             return Table._wrap(np.zeros(table.values.shape[:-1], bool), parents)
-        return Table._wrap(~self._counts[node].values.any(axis=-1), parents)
+        return Table._wrap(self._counts[node].values.sum(axis=-1) == 0, parents)
 
     def log_likelihood(
         self,
@@ -139,7 +139,7 @@ class Model(NodeTables):
             raise DataError("the counts are for another graph; make them with count(model, data)")
         for node, labels in counts.states.items():
             if labels != self._states[node]:
-                seen = counts[node].values.reshape(-1, len(labels)).any(axis=0)
+                seen = occurring(counts[node].values)
                 strange = seen & (LabelIndex(self._states[node]).positions(labels) < 0)
                 if strange.any():
                     raise DataError(

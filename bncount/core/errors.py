@@ -1,7 +1,8 @@
 """The error type, and helpers for wording errors."""
 
 import importlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
 
@@ -10,6 +11,17 @@ class DataError(ValueError):
     """The data does not fit the request."""
 
     __module__ = "bncount"
+
+
+@contextmanager
+def naming(origin: str | None) -> Iterator[None]:
+    """Put the file's name in front of a DataError."""
+    try:
+        yield
+    except DataError as error:
+        if origin is not None:
+            error.args = (f"{origin}: {error}",)
+        raise
 
 
 def preview(items: Collection[object], most: int = 8) -> str:

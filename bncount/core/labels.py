@@ -47,11 +47,11 @@ def declared_labels(name: Name, spec: Any) -> Sequence[Label]:
     """Check one entry of `states=`. A size stays a `range`, so a huge one costs nothing yet."""
     if isinstance(spec, int | np.integer) and not isinstance(spec, bool):
         spec = range(spec)
-    if isinstance(spec, str | bytes | Set) or not isinstance(spec, Iterable):
+    if isinstance(spec, str | bytes | Set) or not np.iterable(spec):
         raise TypeError(f"the states of {name!r} must be a list of labels or a size, not {spec!r}")
-    labels: Sequence[Label] = spec
-    if not isinstance(spec, range):
-        labels = tuple(spec.tolist() if hasattr(spec, "devices") else spec)
+    labels: Any = spec
+    if not isinstance(labels, range):
+        labels = tuple(labels.tolist() if hasattr(labels, "devices") else labels)  # JAX arrays
         if not are_plain(labels):
             labels = tuple(map(plain, labels))
             if any(map(is_missing, labels)):

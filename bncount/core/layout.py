@@ -67,6 +67,11 @@ def flatten(tables: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate(list(tables), axis=None)
 
 
+def occurring(counts: np.ndarray) -> np.ndarray:
+    """Mark the states of a table's last axis that have any count."""
+    return counts.sum(axis=tuple(range(counts.ndim - 1))) > 0
+
+
 def strides_of(shape: Sequence[int]) -> list[int]:
     """The mixed-radix place value of each axis."""
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

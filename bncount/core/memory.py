@@ -15,3 +15,9 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """
     buffer = pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize)
     return np.frombuffer(buffer, dtype).reshape(shape)
+
+
+def scratch_copy(values: np.ndarray) -> np.ndarray:
+    copy = scratch(values.shape, values.dtype)
+    copy[...] = values
+    return copy

@@ -10,7 +10,8 @@ from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
 from bncount.core.memory import scratch
 from bncount.core.parallel import parallel_map
-from bncount.data.chunk import Chunk, Names, find_columns, rows_per_copy, slices_of
+from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.coded import unsigned
 from bncount.data.frames import mapping_chunk
 

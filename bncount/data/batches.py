@@ -1,16 +1,18 @@
 """The one batch source: any data in, batches of codes out."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bncount.core.errors import DataError
+from bncount.core.errors import DataError, naming
 from bncount.core.labels import Label, Name
+from bncount.core.memory import scratch_copy
 from bncount.core.parallel import core_count, parallel_map
-from bncount.data.chunk import Chunk, Names, even_slices, rows_per_copy, slices_of
+from bncount.data.chunk import Chunk, Names
+from bncount.data.chunk_sizes import even_slices, rows_per_copy, slices_of
 from bncount.data.codebook import Codebook, Column
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw, code_column, is_free_to_code
@@ -32,17 +34,6 @@ class Batch:
     sizes: tuple[int, ...]  # each variable's number of states so far
     weights: np.ndarray | None
     origin: str | None
-
-
-@contextmanager
-def naming(origin: str | None) -> Iterator[None]:
-    """Put the file's name in front of a DataError."""
-    try:
-        yield
-    except DataError as error:
-        if origin is not None:
-            error.args = (f"{origin}: {error}",)
-        raise
 
 
 class BatchReader:
@@ -103,7 +94,7 @@ class BatchReader:
     def _batch(self, chunk: Chunk, weights: np.ndarray | None) -> Batch:
         def admit(share: slice) -> list[Column]:
             return [
-                book.admit(code_column(book.name, chunk.columns[book.name]), chunk.na_values)
+                book.admit(code_column(book.name, chunk.columns[book.name]))
                 for book in self.codebooks[share]
             ]
 
@@ -113,13 +104,16 @@ class BatchReader:
         else:
             shares = even_slices(width, min(width, 4 * core_count()))
             columns = [column for share in parallel_map(admit, shares) for column in share]
+        if chunk.borrowed:  # counting goes on while the next chunk is made
+            columns = [column._replace(values=scratch_copy(column.values)) for column in columns]
+            weights = None if weights is None else scratch_copy(weights)
         sizes = tuple(len(book.labels) for book in self.codebooks)
         return Batch(chunk.rows, columns, sizes, weights, chunk.origin)
 
 
 def _parts(chunk: Chunk, weighted: bool) -> list[slice]:
     most = min(max(_MOST_CELLS // max(len(chunk.columns), 1), 1), _MOST_ROWS)
-    copied = sum(not is_free_to_code(column) for column in chunk.columns.values())
+    copied = sum(chunk.borrowed or not is_free_to_code(column) for column in chunk.columns.values())
     if copied or weighted:
         most = min(most, rows_per_copy(copied + 8 * weighted))
     return slices_of(chunk.rows, most)

@@ -1,7 +1,7 @@
 """Some rows of a source, in memory and not yet coded."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -11,16 +11,13 @@ from bncount.data.columns import Raw
 
 Names = Sequence[Name] | None  # the columns to read; None for all
 
-_COPY_BYTES = 80 * 2**20
-_COPY_ROWS = 2**21
-
 
 @dataclass(slots=True)
 class Chunk:
     columns: dict[Name, Raw]
     rows: int
     origin: str | None = None  # the file, for error messages
-    na_values: frozenset[str] | None = None  # set where the cells are a text file's
+    borrowed: bool = False  # its memory may be refilled once the next chunk is asked for
     done: float | None = None  # the share of the source that ends here, if known
 
     def __getitem__(self, rows: slice) -> "Chunk":
@@ -28,23 +25,14 @@ class Chunk:
         return replace(self, columns=columns, rows=len(range(self.rows)[rows]))
 
 
-def rows_per_copy(row_bytes: int) -> int:
-    """How many rows to copy at a time: enough to repay each column's fixed cost."""
-    return min(max(_COPY_BYTES // max(row_bytes, 1), 1), _COPY_ROWS)
-
-
-def slices_of(length: int, most: int) -> list[slice]:
-    return even_slices(length, -(-length // most))
-
-
-def even_slices(length: int, parts: int) -> list[slice]:
-    return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
-
-
-def find_columns(present: Sequence[Name], names: Names) -> dict[Name, int]:
+def find_columns(
+    present: Sequence[Name], names: Names, optional: Collection[Name] = ()
+) -> dict[Name, int]:
     """Map each wanted name to its position among the columns that are present."""
     positions = dict(zip(present, range(len(present)), strict=True))
     wanted = present if names is None else names
+    if optional:
+        wanted = [name for name in wanted if name in positions or name not in optional]
     if len(positions) < len(present):
         times = Counter(present)
         for name in wanted:

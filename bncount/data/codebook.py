@@ -18,10 +18,11 @@ from bncount.core.labels import (
     union,
 )
 from bncount.data.coded import Coded, code_dtype
-from bncount.data.spelling import Spelling, settle
+from bncount.data.spelling import Spelling, settle, trimmed
 
 MISSING = -1
 _UNMET = -2
+_MOST_STEPS = 7
 
 
 class Column(NamedTuple):
@@ -35,12 +36,21 @@ class Column(NamedTuple):
     def write(self, start: int, stop: int, out: np.ndarray) -> None:
         """Store the codes of some rows. In an unsigned `out`, -1 becomes the largest value."""
         values = self.values[start:stop]
-        if self.lookup is not None:
+        if self.lookup is not None and len(self.lookup) > _MOST_STEPS:
             out[:] = self.lookup.take(np.add(values, self.shift, dtype=np.intp), mode="wrap")
-            return
-        out[:] = values
-        if self.shift:
-            out += np.array(self.shift).astype(out.dtype)  # both steps wrap alike
+        elif self.lookup is not None:
+            # A short lookup is a staircase, and its few SIMD passes beat one gather.
+            levels = np.roll(self.lookup, 1) if self.gaps else self.lookup[:-1]
+            levels = levels.astype(out.dtype)
+            first = -self.shift - self.gaps
+            result = np.full(len(values), levels[0])
+            for value, rise in enumerate(np.diff(levels), first + 1):
+                result += (values >= value).view(np.uint8) * rise
+            out[:] = result
+        else:
+            out[:] = values
+            if self.shift:
+                out += np.array(self.shift).astype(out.dtype)  # both steps wrap alike
 
 
 def missing_cell_error(name: Name, spelling: str) -> DataError:
@@ -79,8 +89,9 @@ class Codebook:
         seen = sort_labels(labels)
         return (union(self._categories, seen) if self._categories else seen), labels
 
-    def admit(self, coded: Coded, na_values: frozenset[str] | None = None) -> Column:
-        """Learn the column's new labels. `na_values` is given for text from a file."""
+    def admit(self, coded: Coded) -> Column:
+        """Learn the column's new labels, and say how to recode it."""
+        na_values = coded.na_values
         labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
         takes_all = coded.are_states and self._declared is None
         if takes_all:
@@ -131,7 +142,7 @@ class Codebook:
         return self._add(label)
 
     def _code_of_text(self, cell: str, na_values: frozenset[str]) -> int:
-        spelling = Spelling(cell.strip())
+        spelling = Spelling(trimmed(cell))
         if self._declared is not None:
             for label in cell, spelling.text:
                 if (code := self._declared.find(label)) >= 0:

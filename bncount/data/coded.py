@@ -21,6 +21,7 @@ class Coded:
     low: int = 0
     gaps: bool = False  # the code -1 may occur, for a missing cell; `low` is then 0
     are_states: bool = False  # the labels are the variable's states, used or not, in order
+    na_values: frozenset[str] | None = None  # set where the labels are cells of a text file
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -29,7 +30,7 @@ class Coded:
         return self.with_codes(self.codes[rows])
 
     def with_codes(self, codes: np.ndarray) -> "Coded":
-        return Coded(codes, self.labels, self.low, self.gaps, self.are_states)
+        return Coded(codes, self.labels, self.low, self.gaps, self.are_states, self.na_values)
 
     def used(self, candidates: Sequence[int]) -> list[int]:
         """Those of the given positions in `labels` that some row has."""

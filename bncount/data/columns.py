@@ -15,8 +15,11 @@ import pyarrow.compute as pc
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.data.coded import PIECE, Coded, code_dtype, unsigned
+from bncount.data.text import code_short_text
 
 Raw: TypeAlias = Any
+
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_free_to_code(column: Raw) -> bool:
@@ -121,6 +124,8 @@ def _code_arrow(name: Name, column: Any) -> Coded:
             return _code_numpy(name, np.asarray(column), np.ma.nomask)
         filled = column.fill_null(pa.scalar(False).cast(kind))
         return _code_numpy(name, np.asarray(filled), np.asarray(column.is_null()))
+    if kind in _TEXT_TYPES and (coded := code_short_text(column)) is not None:
+        return coded
     if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return _code_objects(name, column.to_pylist())
     return _from_dictionary(

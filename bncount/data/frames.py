@@ -1,7 +1,9 @@
 """Takes the needed columns out of frames and mappings, without copying them."""
 
 import sys
+import weakref
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +16,8 @@ from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.coded import Coded, code_dtype
 from bncount.data.columns import Raw
 
+_known_labels: dict[int, tuple[weakref.ref[Any], list[Label]]] = {}
+
 
 def is_instance(value: object, package: str, *types: str) -> bool:
     """`isinstance` that does not import an optional package."""
@@ -22,7 +26,7 @@ def is_instance(value: object, package: str, *types: str) -> bool:
 
 
 def pandas_chunk(frame: Any, names: Names) -> Chunk:
-    positions = find_columns(frame.columns.tolist(), names)
+    positions = find_columns(_labels_of(frame.columns), names)
     # `frame[name]` builds a Series, which takes longer than counting 50,000 of its cells.
     columns = {name: _pandas_column(frame._get_column_array(i)) for name, i in positions.items()}
     return Chunk(columns, len(frame))
@@ -32,7 +36,7 @@ def _pandas_column(array: Any) -> Raw:
     if isinstance(array, np.ndarray):
         return array
     if isinstance(array, sys.modules["pandas"].Categorical):
-        return Coded(array.codes, _categories(array.categories), 0, True, True)
+        return Coded(array.codes, _labels_of(array.categories), 0, True, True)
     if isinstance(array, sys.modules["pandas"].arrays.ArrowExtensionArray):
         return array.__arrow_array__()
     if hasattr(array.dtype, "numpy_dtype") and hasattr(array, "__arrow_array__"):
@@ -40,10 +44,15 @@ def _pandas_column(array: Any) -> Raw:
     return np.asarray(array)
 
 
-def _categories(index: Any) -> list[Label]:
-    if getattr(index.dtype, "storage", None) == "pyarrow":
-        return index.array.__arrow_array__().to_pylist()  # several times faster than `tolist`
-    return index.tolist()
+def _labels_of(index: Any) -> list[Label]:
+    """The labels of a pandas Index, remembered while it lives: a stream's frames share them."""
+    if (known := _known_labels.get(id(index))) is not None:
+        return known[1]
+    in_arrow = getattr(index.dtype, "storage", None) == "pyarrow"  # then `tolist` is slow
+    labels = index.array.__arrow_array__().to_pylist() if in_arrow else index.tolist()
+    forget = partial(_known_labels.pop, id(index))
+    _known_labels[id(index)] = weakref.ref(index, forget), labels
+    return labels
 
 
 def polars_chunk(frame: Any, names: Names) -> Chunk:

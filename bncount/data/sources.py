@@ -1,6 +1,10 @@
 """Recognizes what the caller passed as data, and reads it as chunks."""
 
+import io
+import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,9 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.data.arrays import array_chunks
-from bncount.data.chunk import Chunk, Names
+from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk_sizes import rows_per_copy
+from bncount.data.csv import CsvScan
 from bncount.data.dataset import Dataset, dataset_chunks
+from bncount.data.files import file_chunks
 from bncount.data.frames import arrow_chunk, is_instance, mapping_chunk, pandas_chunk, polars_chunk
+from bncount.data.joining import join_small
 
 
 def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
@@ -31,4 +39,59 @@ def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
 
 
 def stream_chunks(data: Any, names: Names) -> Iterator[Chunk]:
-    raise TypeError(f"cannot read data from a {type(data).__name__}")
+    """Read any source that is not one table in memory."""
+    chunks = _source_chunks(data, names)
+    return join_small(_iterable_chunks(data, names) if chunks is None else chunks)
+
+
+def _source_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
+    if isinstance(data, str | os.PathLike | CsvScan):
+        return file_chunks(data, names)
+    if is_instance(data, "polars", "LazyFrame"):
+        positions = find_columns(data.collect_schema().names(), names)
+        frames = data.select(sys.modules["polars"].nth(list(positions.values())))
+        rows = rows_per_copy(16 * len(positions))
+        return (polars_chunk(frame, names) for frame in frames.collect_batches(chunk_size=rows))
+    if is_instance(data, "duckdb", "DuckDBPyRelation"):
+        positions = find_columns(data.columns, names)
+        data = data.project(", ".join(f"#{position + 1}" for position in positions.values()))
+    elif is_instance(data, "pyarrow.dataset", "Dataset"):
+        data = data.scanner(columns=list(find_columns(data.schema.names, names))).to_reader()
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
+        return _arrow_stream_chunks(data, names)
+    return None
+
+
+def _arrow_stream_chunks(data: Any, names: Names) -> Iterator[Chunk]:
+    reader = (
+        data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+    )
+    find_columns(reader.schema.names, names)
+    for batch in reader:
+        yield replace(arrow_chunk(batch, names), borrowed=True)
+
+
+def _iterable_chunks(sources: Any, names: Names) -> Iterator[Chunk]:
+    if (
+        not isinstance(sources, Iterable)
+        or isinstance(sources, io.IOBase | bytes)
+        or hasattr(sources, "dtype")
+    ):
+        raise _unreadable(sources)
+    listed = len(sources) if isinstance(sources, list | tuple) else 0
+    for position, source in enumerate(sources):
+        chunks = table_chunks(source, names)
+        if chunks is None and (chunks := _source_chunks(source, names)) is None:
+            raise _unreadable(source)
+        for chunk in chunks:
+            chunk.borrowed |= not listed and chunk.origin is None
+            chunk.done = (position + (chunk.done or 1)) / listed if listed else None
+            yield chunk
+            names = list(chunk.columns) if names is None else names
+
+
+def _unreadable(data: Any) -> TypeError:
+    return TypeError(
+        f"cannot read data from a {type(data).__name__}; pass a frame, a mapping of columns, a"
+        " 2-D array, an Arrow stream or a path, or an iterable of these"
+    )

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bncount.core.errors import DataError
 from bncount.data.coded import Coded
@@ -32,15 +31,16 @@ def checked_weights(column: Raw) -> np.ndarray:
 
 def _as_numbers(column: Raw) -> np.ndarray:
     if isinstance(column, Coded):
-        return np.array([*column.labels, np.nan], np.float64)[column.codes]
+        numbers = np.full(len(column.labels) + 1, np.nan)  # the last is for the code -1
+        used = column.used(range(len(column.labels)))
+        numbers[used] = np.array([column.labels[code] for code in used], np.float64)
+        return numbers[column.codes]
     if isinstance(column, pa.Array | pa.ChunkedArray):
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
-        if pa.types.is_string(column.type):
-            column = pc.utf8_trim_whitespace(column)
         return np.asarray(column.cast(pa.float64(), safe=False))
     if isinstance(column, np.ma.MaskedArray):
-        return column.astype(np.float64).filled(np.nan)
+        return np.ma.filled(column.astype(np.float64), np.nan)
     weights = np.asarray(column)
     if weights.ndim != 1 or weights.dtype.kind in "cmM":
         raise TypeError(f"got {weights.dtype} values of shape {weights.shape}")

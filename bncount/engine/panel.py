@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bncount.core.errors import naming
 from bncount.core.labels import Name
 from bncount.core.memory import scratch
-from bncount.data.batches import Batch, naming
+from bncount.data.batches import Batch
 from bncount.data.codebook import missing_cell_error
 from bncount.kernels.count import add_block
-from bncount.kernels.plan import PANEL_COLUMNS, Group, Member, Panel
+from bncount.kernels.plan import Group, Member, Panel
 
 TILE_ROWS = 2**14
 _BLOCK_CELLS = 2**24  # long copies, since each one hands the GIL over

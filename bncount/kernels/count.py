@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from bncount.kernels.plan import AXES_PER_PASS, Program
 
@@ -26,7 +27,7 @@ def segment_add(totals: jax.Array, index: jax.Array, weights: jax.Array) -> jax.
     return lax.scatter_add(totals, index[:, None], weights, _INTO_VECTOR, mode="drop")
 
 
-def _at(array: jax.Array, position: jax.Array) -> jax.Array:
+def _at(array: jax.Array, position: ArrayLike) -> jax.Array:
     return lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
 
 
@@ -61,7 +62,7 @@ def add_block(
             start = (column * tiles + row_tile) * tile
             return lax.dynamic_slice(vector, (start,), (tile,), allow_negative_indices=False)
 
-        def add_axes(done: jax.Array, index: jax.Array) -> jax.Array:
+        def add_axes(done: ArrayLike, index: jax.Array) -> jax.Array:
             numbers = jnp.unstack(_at(_at(program.axes, group), done))
             columns, strides = numbers[:AXES_PER_PASS], numbers[AXES_PER_PASS:]
             return flat_index(index, zip([read(codes, c) for c in columns], strides, strict=True))

@@ -1,0 +1,17 @@
+"""How rows are cut into runs."""
+
+_COPY_BYTES = 80 * 2**20
+_COPY_ROWS = 2**21
+
+
+def rows_per_copy(row_bytes: int) -> int:
+    """How many rows to copy at a time: enough to repay each column's fixed cost."""
+    return min(max(_COPY_BYTES // max(row_bytes, 1), 1), _COPY_ROWS)
+
+
+def slices_of(length: int, most: int) -> list[slice]:
+    return even_slices(length, -(-length // most))
+
+
+def even_slices(length: int, parts: int) -> list[slice]:
+    return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]

@@ -1,0 +1,172 @@
+"""Parses the rows of a CSV file, a block on each core."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as pacsv
+
+from bncount.core.errors import DataError
+from bncount.core.labels import Name
+from bncount.core.parallel import parallel_map
+from bncount.data.coded import Coded
+from bncount.data.columns import code_column
+from bncount.data.csv_header import Header
+from bncount.data.spelling import trimmed
+
+BLOCK_BYTES = 2**24
+_LONGEST_QUOTE = 2**26
+_END_MARK = "\x1fend of block\x1f"
+
+
+@dataclass
+class Rows:
+    columns: dict[Name, Coded]
+    count: int
+
+
+class _OpenQuote:
+    """The block ended inside a quoted cell."""
+
+
+def parse_rows(start: bytes, stream: IO[bytes], header: Header) -> Iterator[Rows]:
+    """Parse `start`, which follows the header, and then the rest of `stream`."""
+
+    def attempt(block: bytes) -> tuple[bytes, Rows | DataError | _OpenQuote]:
+        return block, _parse(block, header)
+
+    # A block is parsed on the guess that it begins a row. The block before it settles that.
+    unfinished = b""
+    for block, result in parallel_map(attempt, _blocks(start, stream)):
+        if unfinished:
+            block, result = attempt(unfinished + block)
+        if isinstance(result, DataError):
+            raise result
+        unfinished = block if isinstance(result, _OpenQuote) else b""
+        if isinstance(result, Rows):
+            yield result
+        elif len(unfinished) > _LONGEST_QUOTE:
+            break
+    if unfinished:
+        raise DataError("a quoted cell never closes; the file is cut short or has a stray quote")
+
+
+def _blocks(start: bytes, stream: IO[bytes]) -> Iterator[bytes]:
+    text = start
+    while more := stream.read(BLOCK_BYTES):
+        if end := _last_row_end(text):
+            yield text[:end]
+        elif len(text) > _LONGEST_QUOTE:
+            raise DataError(f"a line is longer than {_LONGEST_QUOTE:,} bytes")
+        text = text[end:] + more
+    if text:
+        yield text
+
+
+def _last_row_end(text: bytes) -> int:
+    """Where the last line ends; if that looks quoted, where one a little earlier does."""
+    newline = b"\n" if b"\n" in text else b"\r"
+    last = end = text.rfind(newline) + 1
+    if b'"' not in text:
+        return last
+    quotes = np.count_nonzero(np.frombuffer(text, np.uint8, last) == ord('"'))
+    while quotes % 2 and end > max(last - 2**16, 0):
+        earlier = text.rfind(newline, 0, end - 1) + 1
+        quotes -= text.count(b'"', earlier, end)
+        end = earlier
+    return last if quotes % 2 or not end else end
+
+
+def _parse(block: bytes, header: Header) -> Rows | DataError | _OpenQuote:
+    try:
+        table = _table(block, header, list(header.positions.values()))
+        if table is None:
+            return _OpenQuote()
+        columns = {name: code_column(name, table[str(i)]) for name, i in header.positions.items()}
+        return _without_filler(Rows(columns, len(table)), block, header)
+    except DataError as error:
+        return error
+
+
+def _table(block: bytes, header: Header, positions: list[int]) -> Any:
+    """Read the given columns as text, or return None if the block ends inside quotes."""
+    if not block.isascii():
+        block.decode()
+    # A last row with too many cells comes back to us unless an open quote swallows it.
+    last_row = _END_MARK + header.delimiter * header.width
+    closed, ragged = False, None
+
+    def sort_out(row: Any) -> str:
+        nonlocal closed, ragged
+        closed = closed or row.text == last_row
+        if _END_MARK in row.text or not row.text.strip(header.delimiter + " \t"):
+            return "skip"
+        ragged = row
+        return "error"
+
+    names = [str(position) for position in positions]
+    try:
+        table = pacsv.read_csv(
+            pa.BufferReader(b"".join((b"\n", block, b"\n", last_row.encode(), b"\n"))),
+            pacsv.ReadOptions(
+                use_threads=False,
+                block_size=len(block) + len(last_row) + 3
+                if b'"' in block
+                else max(2**20, 64 * header.width),
+                column_names=[str(position) for position in range(header.width)],
+            ),
+            pacsv.ParseOptions(delimiter=header.delimiter, invalid_row_handler=sort_out),
+            pacsv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=names,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if ragged is None:
+            raise
+        raise DataError(
+            f"a row has {ragged.actual_columns} cells where {header.width} were expected:"
+            f" {ragged.text[:200]!r}"
+        ) from None
+    return table if closed else None
+
+
+def _without_filler(rows: Rows, block: bytes, header: Header) -> Rows:
+    """Spreadsheets save a blank row as a line of delimiters, and joined files repeat the header."""
+
+    def rows_spelled(cells: list[str], only_there: bool) -> np.ndarray | None:
+        wanted = [(rows.columns[name], cells[i]) for name, i in header.positions.items()]
+        found = _rows_equal_to(wanted, only_there)
+        if wanted and (found is None or len(wanted) == header.width):
+            return found
+        columns = (code_column("", c) for c in _table(block, header, list(range(header.width))))
+        return _rows_equal_to(zip(columns, cells, strict=True), only_there)
+
+    if header.width == 1 or not rows.count:
+        return rows
+    filler = [rows_spelled([""] * header.width, False)]
+    # A row such as "a,b" or "0,1,2,3" may well be data that equals the header.
+    if header.cells and sum(len(cell) for cell in header.cells if not cell.isdigit()) >= 4:
+        filler.append(rows_spelled(header.cells, True))
+    if all(found is None for found in filler):
+        return rows
+    keep = ~np.any([found for found in filler if found is not None], axis=0)
+    columns = {name: coded.with_codes(coded.codes[keep]) for name, coded in rows.columns.items()}
+    return Rows(columns, int(keep.sum()))
+
+
+def _rows_equal_to(cells: Iterable[tuple[Coded, str]], only_there: bool) -> np.ndarray | None:
+    """Mark the rows with each column's given text, which `only_there` wants in no other row."""
+    found: Any = None
+    for coded, text in cells:
+        codes = [code for code, label in enumerate(coded.labels) if trimmed(str(label)) == text]
+        matches = np.isin(coded.codes, codes) if codes else np.False_
+        if only_there and found is not None and not np.array_equal(found, matches):
+            return None
+        found = matches if found is None else found & matches
+        if not found.any():
+            return None
+    return found

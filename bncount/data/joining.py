@@ -1,0 +1,80 @@
+"""Joins the small chunks of a stream, so that each column's fixed cost is paid once for many."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bncount.data.chunk import Chunk
+from bncount.data.coded import Coded
+from bncount.data.columns import Raw
+
+_SMALL_ROWS = 2**16
+_JOINED_BYTES = 2**25
+_JOINED_CHUNKS = 512
+
+
+def join_small(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Copy what is held back, since a generator may refill its arrays for the next chunk."""
+    held: list[list[Any]] = []
+    kinds: list[Any] = []
+    last, rows, size = Chunk({}, 0), 0, 0
+
+    def joined() -> Iterator[Chunk]:
+        nonlocal held, rows, size
+        if held:
+            parts = zip(last.columns.items(), zip(*held, strict=True), strict=True)
+            columns = {name: _join(column, copies) for (name, column), copies in parts}
+            chunk = Chunk(columns, rows, done=last.done)
+            held, rows, size = [], 0, 0
+            yield chunk
+
+    for chunk in chunks:
+        if not chunk.rows:
+            continue
+        if chunk.rows >= _SMALL_ROWS or chunk.origin is not None:
+            yield from joined()
+            yield chunk
+            continue
+        if (new_kinds := list(map(_kind, chunk.columns.values()))) != kinds:
+            yield from joined()
+        held.append(list(map(_copy, chunk.columns.values())))
+        last, kinds, rows = chunk, new_kinds, rows + chunk.rows
+        size += sum(len(copy) if type(copy) is bytes else 16 * chunk.rows for copy in held[-1])
+        if size >= _JOINED_BYTES or len(held) >= _JOINED_CHUNKS:
+            yield from joined()
+    yield from joined()
+
+
+def _kind(column: Raw) -> Any:
+    """Columns of one kind can be joined."""
+    if type(column) is Coded:
+        return column.codes.dtype, column.labels, column.gaps
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return [column.type]
+    return type(column), getattr(column, "dtype", None)
+
+
+def _copy(column: Raw) -> Any:
+    if type(column) is Coded:
+        return column.codes.tobytes()
+    if isinstance(column, np.ndarray):
+        is_plain = type(column) is np.ndarray and column.dtype.kind in "iubf"
+        return column.tobytes() if is_plain else column.copy()
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return pa.concat_arrays(getattr(column, "chunks", [column]))
+    return list(column)
+
+
+def _join(model: Raw, copies: tuple[Any, ...]) -> Raw:
+    if type(model) is Coded:
+        return model.with_codes(_join(model.codes, copies))
+    if isinstance(copies[0], bytes):
+        return np.frombuffer(b"".join(copies), model.dtype)
+    if isinstance(model, np.ndarray):
+        return (np.ma if isinstance(model, np.ma.MaskedArray) else np).concatenate(copies)
+    if isinstance(copies[0], list):
+        return list(chain.from_iterable(copies))
+    return pa.chunked_array(copies)

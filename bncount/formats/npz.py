@@ -1,0 +1,150 @@
+"""Our own lossless format: a JSON header and flat arrays in a NumPy archive. See docs/saving.md."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+from bncount.core.errors import DataError
+from bncount.core.graph import Graph
+from bncount.core.labels import declared_labels
+from bncount.core.layout import Layout
+from bncount.core.table import Table
+from bncount.core.tables import NodeTables
+from bncount.counts import Counts
+from bncount.formats.json_labels import from_json, to_json
+from bncount.model import Model
+from bncount.priors import BDeu, Prior, checked_prior
+
+VERSION = 1
+
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+class _NewerVersionError(DataError):
+    pass
+
+
+def write(obj: Counts | Model, file: IO[bytes]) -> None:
+    graph = obj.graph
+    header: dict[str, Any] = {
+        "format": "bncount",
+        "version": VERSION,
+        "nodes": [to_json(node) for node in graph.nodes],
+        "parents": [family[:-1] for family in graph._families],
+        "states": [[to_json(label) for label in labels] for labels in obj.states.values()],
+    }
+    arrays: dict[str, Any] = {}
+    counts = obj if isinstance(obj, Counts) else obj.counts
+    if counts is not None:
+        arrays["counts"] = counts._cells
+        header["n_rows"] = counts.n_rows
+        header["declared"] = sorted(graph._positions[node] for node in counts._declared)
+        if counts._residue is not None:
+            arrays["residue"] = counts._residue
+    if isinstance(obj, Model):
+        arrays["probabilities"] = obj._cells
+        header["prior"] = _prior_to_json(obj)
+    header["arrays"] = list(arrays)
+    text = json.dumps(header, allow_nan=False).encode()
+    np.savez_compressed(file, header=np.frombuffer(text, np.uint8), **arrays)
+
+
+def _prior_to_json(model: Model) -> Any:
+    prior = model.prior
+    if isinstance(prior, BDeu):
+        return {"bdeu": float(prior.ess)}
+    if not isinstance(prior, Mapping):
+        return prior
+    entries = []
+    for node, given in prior.items():
+        labelled = isinstance(given, Table)
+        values = given._aligned(model[node].states) if isinstance(given, Table) else given
+        entries.append([model.graph._positions[node], labelled, np.asarray(values).tolist()])
+    return {"nodes": entries}
+
+
+def read(file: IO[bytes]) -> Counts | Model:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if (broken := archive.testzip()) is not None:
+                raise ValueError(f"{broken} fails its checksum")
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as arrays:
+            return _read(arrays)
+    except _NewerVersionError:
+        raise
+    except _DAMAGE as error:
+        raise DataError(f"the file is damaged, or was not saved by bncount ({error})") from error
+
+
+def _read(arrays: Any) -> Counts | Model:
+    header = json.loads(arrays["header"].tobytes())
+    if header["format"] != "bncount" or header["version"] < 1:
+        raise ValueError("its header is not ours")
+    if header["version"] > VERSION:
+        raise _NewerVersionError(
+            f"the file has format version {header['version']}, newer than the version {VERSION}"
+            " that this bncount reads; upgrade bncount"
+        )
+    nodes = [from_json(node) for node in header["nodes"]]
+    parents = ([nodes[i] for i in given] for given in header["parents"])
+    graph = Graph.from_parents(dict(zip(nodes, parents, strict=True)))
+    states = {
+        node: tuple(declared_labels(node, map(from_json, labels)))
+        for node, labels in zip(nodes, header["states"], strict=True)
+    }
+    length = Layout(graph._families, tuple(map(len, states.values()))).offsets[-1]
+    stored = {name: _cells(arrays, name, length + (name == "residue")) for name in header["arrays"]}
+
+    counts = None
+    if "counts" in stored:
+        declared = frozenset(nodes[i] for i in header["declared"])
+        counts = Counts(
+            graph, states, stored["counts"], header["n_rows"], declared, stored.get("residue")
+        )
+        if "probabilities" not in stored:
+            return counts
+    tables = NodeTables(graph, states, stored["probabilities"])
+    model = Model(graph, states, {node: tables[node].values for node in nodes})  # checks the rows
+    if counts is None:
+        return model
+    return Model._learned(counts, _prior_from_json(header["prior"], model), tables._cells)
+
+
+def _cells(arrays: Any, name: str, length: int) -> np.ndarray:
+    cells = arrays[name]
+    if cells.shape != (length,) or cells.dtype not in (np.int64, np.float64):
+        raise ValueError(f"{name} is {cells.dtype} of shape {cells.shape}, for {length:,} cells")
+    if not (cells >= 0).all():
+        raise ValueError(f"{name} holds {cells.min()}")
+    return cells
+
+
+def _prior_from_json(value: Any, model: Model) -> Prior:
+    if not isinstance(value, dict):
+        return checked_prior(value)
+    if "bdeu" in value:
+        return BDeu(value["bdeu"])
+    entries = {}
+    for position, labelled, values in value["nodes"]:
+        node = model.graph.nodes[position]
+        entries[node] = Table(values, model[node].states) if labelled else values
+    return checked_prior(entries)
