@@ -22,6 +22,9 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     `items` advances in the caller's thread, a few items ahead of the results, so
     producing items overlaps with the work and memory stays bounded.
     """
+    if isinstance(items, list) and len(items) == 1:
+        yield function(items[0])
+        return
     workers = core_count()
     pool = ThreadPoolExecutor(workers, thread_name_prefix="bncount")
     pending: deque[Future[Result]] = deque()

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bncount.core.errors import DataError
-from bncount.core.labels import Name
+from bncount.core.labels import Label, Name
 from bncount.data.coded import PIECE, Coded, code_dtype, unsigned
 from bncount.data.text import code_short_text
 
@@ -81,7 +81,7 @@ def _code_integers(values: np.ndarray) -> Coded:
     high = int(values.max()) if low < 0 else high
     if high - low <= max(len(values), 256) and high < 2**63:
         return Coded(values, range(low, high + 1), low)
-    return _from_dictionary(pa.array(values).dictionary_encode())
+    return from_dictionary(pa.array(values).dictionary_encode())
 
 
 def _as_bytes(values: np.ndarray) -> np.ndarray | None:
@@ -128,16 +128,17 @@ def _code_arrow(name: Name, column: Any) -> Coded:
         return coded
     if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return _code_objects(name, column.to_pylist())
-    return _from_dictionary(
-        column if pa.types.is_dictionary(kind) else pc.dictionary_encode(column)
-    )
+    return from_dictionary(column if pa.types.is_dictionary(kind) else pc.dictionary_encode(column))
 
 
-def _from_dictionary(column: Any) -> Coded:
+def from_dictionary(column: Any) -> Coded:
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    labels = column.dictionary.to_pylist()
-    indices = column.indices.fill_null(0) if column.null_count else column.indices
-    codes = indices.to_numpy()
+    return from_indices(column.indices, column.dictionary.to_pylist())
+
+
+def from_indices(indices: Any, labels: Sequence[Label]) -> Coded:
+    """`indices` is an Arrow array of positions in `labels`."""
+    codes = np.asarray(indices.fill_null(0) if indices.null_count else indices)
     coded = Coded(codes if codes.itemsize == 1 else codes.astype(code_dtype(len(labels))), labels)
-    return _with_gaps(coded, np.asarray(column.is_null())) if column.null_count else coded
+    return _with_gaps(coded, np.asarray(indices.is_null())) if indices.null_count else coded

@@ -34,49 +34,58 @@ class _OpenQuote:
 def parse_rows(start: bytes, stream: IO[bytes], header: Header) -> Iterator[Rows]:
     """Parse `start`, which follows the header, and then the rest of `stream`."""
 
-    def attempt(block: bytes) -> tuple[bytes, Rows | DataError | _OpenQuote]:
-        return block, _parse(block, header)
+    def attempt(pieces: list[Any]) -> tuple[list[Any], Rows | DataError | _OpenQuote]:
+        # A last row with too many cells comes back to us, unless an open quote swallows it.
+        return pieces, _parse(
+            b"".join([b"\n", *pieces, f"\n{_last_row(header)}\n".encode()]), header
+        )
 
     # A block is parsed on the guess that it begins a row. The block before it settles that.
-    unfinished = b""
+    unfinished: list[Any] = []
     for block, result in parallel_map(attempt, _blocks(start, stream)):
         if unfinished:
             block, result = attempt(unfinished + block)
         if isinstance(result, DataError):
             raise result
-        unfinished = block if isinstance(result, _OpenQuote) else b""
+        unfinished = block if isinstance(result, _OpenQuote) else []
         if isinstance(result, Rows):
             yield result
-        elif len(unfinished) > _LONGEST_QUOTE:
+        elif sum(map(len, unfinished)) > _LONGEST_QUOTE:
             break
     if unfinished:
         raise DataError("a quoted cell never closes; the file is cut short or has a stray quote")
 
 
-def _blocks(start: bytes, stream: IO[bytes]) -> Iterator[bytes]:
-    text = start
-    while more := stream.read(BLOCK_BYTES):
-        if end := _last_row_end(text):
-            yield text[:end]
-        elif len(text) > _LONGEST_QUOTE:
+def _blocks(start: bytes, stream: IO[bytes]) -> Iterator[list[Any]]:
+    """Yield runs of whole lines, in pieces, so that they are copied only once."""
+    begun: list[Any] = [start]
+    while text := stream.read(BLOCK_BYTES):
+        if end := _last_row_end(begun, text):
+            yield [*begun, memoryview(text)[:end]]
+            begun = []
+        elif sum(map(len, begun)) > _LONGEST_QUOTE:
             raise DataError(f"a line is longer than {_LONGEST_QUOTE:,} bytes")
-        text = text[end:] + more
-    if text:
-        yield text
+        begun.append(text[end:])
+    yield begun
 
 
-def _last_row_end(text: bytes) -> int:
+def _last_row_end(begun: list[bytes], text: bytes) -> int:
     """Where the last line ends; if that looks quoted, where one a little earlier does."""
     newline = b"\n" if b"\n" in text else b"\r"
     last = end = text.rfind(newline) + 1
     if b'"' not in text:
         return last
     quotes = np.count_nonzero(np.frombuffer(text, np.uint8, last) == ord('"'))
+    quotes += sum(piece.count(b'"') for piece in begun)
     while quotes % 2 and end > max(last - 2**16, 0):
         earlier = text.rfind(newline, 0, end - 1) + 1
         quotes -= text.count(b'"', earlier, end)
         end = earlier
     return last if quotes % 2 or not end else end
+
+
+def _last_row(header: Header) -> str:
+    return _END_MARK + header.delimiter * header.width
 
 
 def _parse(block: bytes, header: Header) -> Rows | DataError | _OpenQuote:
@@ -94,13 +103,11 @@ def _table(block: bytes, header: Header, positions: list[int]) -> Any:
     """Read the given columns as text, or return None if the block ends inside quotes."""
     if not block.isascii():
         block.decode()
-    # A last row with too many cells comes back to us unless an open quote swallows it.
-    last_row = _END_MARK + header.delimiter * header.width
     closed, ragged = False, None
 
     def sort_out(row: Any) -> str:
         nonlocal closed, ragged
-        closed = closed or row.text == last_row
+        closed = closed or row.text == _last_row(header)
         if _END_MARK in row.text or not row.text.strip(header.delimiter + " \t"):
             return "skip"
         ragged = row
@@ -109,12 +116,10 @@ def _table(block: bytes, header: Header, positions: list[int]) -> Any:
     names = [str(position) for position in positions]
     try:
         table = pacsv.read_csv(
-            pa.BufferReader(b"".join((b"\n", block, b"\n", last_row.encode(), b"\n"))),
+            pa.BufferReader(block),
             pacsv.ReadOptions(
                 use_threads=False,
-                block_size=len(block) + len(last_row) + 3
-                if b'"' in block
-                else max(2**20, 64 * header.width),
+                block_size=len(block) + 1 if b'"' in block else max(2**20, 64 * header.width),
                 column_names=[str(position) for position in range(header.width)],
             ),
             pacsv.ParseOptions(delimiter=header.delimiter, invalid_row_handler=sort_out),

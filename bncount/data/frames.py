@@ -2,7 +2,8 @@
 
 import sys
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,9 @@ import pyarrow as pa
 from bncount.core.errors import DataError
 from bncount.core.labels import Label, Name
 from bncount.data.chunk import Chunk, Names, find_columns
-from bncount.data.coded import Coded, code_dtype
-from bncount.data.columns import Raw
+from bncount.data.chunk_sizes import rows_per_copy, slices_of
+from bncount.data.coded import Coded
+from bncount.data.columns import Raw, from_dictionary, from_indices
 
 _known_labels: dict[int, tuple[weakref.ref[Any], list[Label]]] = {}
 
@@ -33,10 +35,10 @@ def pandas_chunk(frame: Any, names: Names) -> Chunk:
 
 
 def _pandas_column(array: Any) -> Raw:
+    if type(array) is sys.modules["pandas"].Categorical:
+        return Coded(array.codes, _labels_of(array.dtype.categories), 0, True, True)
     if isinstance(array, np.ndarray):
         return array
-    if isinstance(array, sys.modules["pandas"].Categorical):
-        return Coded(array.codes, _labels_of(array.categories), 0, True, True)
     if isinstance(array, sys.modules["pandas"].arrays.ArrowExtensionArray):
         return array.__arrow_array__()
     if hasattr(array.dtype, "numpy_dtype") and hasattr(array, "__arrow_array__"):
@@ -55,23 +57,28 @@ def _labels_of(index: Any) -> list[Label]:
     return labels
 
 
-def polars_chunk(frame: Any, names: Names) -> Chunk:
+def polars_chunks(frame: Any, names: Names) -> Iterator[Chunk]:
     positions = find_columns(frame.columns, names)
-    columns = {name: _polars_column(frame.to_series(i)) for name, i in positions.items()}
-    return Chunk(columns, frame.height)
+    frame = frame if len(positions) == frame.width else frame[:, list(positions.values())]
+    for rows in slices_of(frame.height, rows_per_copy(frame.width)):
+        part = frame if rows.stop - rows.start == frame.height else frame[rows]
+        columns = dict(zip(part.columns, map(_polars_column, part.get_columns()), strict=True))
+        done = rows.stop / frame.height
+        yield Chunk({name: columns[name] for name in positions}, part.height, done=done)
 
 
 def _polars_column(series: Any) -> Raw:
-    polars = sys.modules["polars"]
-    kind = series.dtype
-    if isinstance(kind, polars.Enum):
-        labels, codes = kind.categories.to_list(), series.to_physical()
-        if gaps := codes.has_nulls():
-            codes = codes.cast(getattr(polars, code_dtype(len(labels)).name.title())).fill_null(-1)
-        return Coded(codes.to_numpy(), labels, 0, gaps, True)
-    if isinstance(kind, polars.Object | polars.Int128):
+    polars, kind = sys.modules["polars"], type(series.dtype)
+    if kind in (polars.Object, polars.Int128):
         return series.to_list()
-    return pa.chunked_array(series)
+    if kind is polars.Categorical:
+        # Its export to Arrow is slow. Its codes are process-wide, so labels may be unused.
+        codes = series.to_physical()
+        if (highest := codes.max() or 0) < len(series):
+            labels = series.dtype.categories.to_series()[: highest + 1].to_list()
+            return from_indices(pa.chunked_array(codes), labels)
+    column = pa.chunked_array(series)
+    return replace(from_dictionary(column), are_states=True) if kind is polars.Enum else column
 
 
 def arrow_chunk(table: Any, names: Names) -> Chunk:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bncount.data.chunk import Chunk
+from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk_sizes import cell_bytes
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
 
@@ -46,6 +47,31 @@ def join_small(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         if size >= _JOINED_BYTES or len(held) >= _JOINED_CHUNKS:
             yield from joined()
     yield from joined()
+
+
+def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> Iterator[Any]:
+    """The same for Arrow data, which Arrow joins far faster whole than column by column."""
+    held: list[Any] = []
+    schema, wanted, row_bytes, size = None, [], 0, 0
+    for source in sources:
+        small = isinstance(source, pa.RecordBatch | pa.Table) and len(source) < _SMALL_ROWS
+        alike = small and schema is not None and source.schema.equals(schema)
+        if held and not (alike and size < _JOINED_BYTES and len(held) < _JOINED_CHUNKS):
+            yield pa.concat_batches(held)
+            held, size = [], 0
+        if not small:
+            yield source
+            continue
+        if not alike:
+            schema = source.schema
+            wanted = list(find_columns(schema.names, names).values())
+            row_bytes = sum(cell_bytes(schema.field(position).type, 16) for position in wanted)
+        source = source if len(wanted) == len(schema) else source.select(wanted)
+        for batch in source.to_batches() if isinstance(source, pa.Table) else [source]:
+            held.append(pa.concat_batches([batch]) if borrowed else batch)
+            size += len(batch) * row_bytes
+    if held:
+        yield pa.concat_batches(held)
 
 
 def _kind(column: Raw) -> Any:

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.data.chunk import Chunk, Names, find_columns
-from bncount.data.chunk_sizes import rows_per_copy
+from bncount.data.chunk_sizes import cell_bytes, rows_per_copy
 
-_BYTES_PER_CELL = 4  # Arrow reads text as 32-bit dictionary indices
+_INDEX_BYTES = 4  # Arrow reads text as 32-bit dictionary indices
 
 
 def parquet_chunks(path: Path, names: Names, optional: Collection[Name]) -> Iterator[Chunk]:
@@ -22,9 +22,7 @@ def parquet_chunks(path: Path, names: Names, optional: Collection[Name]) -> Iter
     positions = find_columns(schema.names, list(by_text), optional)
     wanted, types = list(positions), [schema.field(i).type for i in positions.values()]
     text = [name for name, kind in zip(wanted, types, strict=True) if _is_text(kind)]
-    row_bytes = sum(
-        kind.bit_width // 8 if pa.types.is_primitive(kind) else _BYTES_PER_CELL for kind in types
-    )
+    row_bytes = sum(cell_bytes(kind, _INDEX_BYTES) for kind in types)
 
     rows = 0
     with pq.ParquetFile(
@@ -35,7 +33,7 @@ def parquet_chunks(path: Path, names: Names, optional: Collection[Name]) -> Iter
         buffer_size=2**16,
         page_checksum_verification=True,
     ) as file:
-        for batch in file.iter_batches(rows_per_copy(2 * row_bytes), columns=wanted):
+        for batch in file.iter_batches(rows_per_copy(row_bytes), columns=wanted):
             rows += batch.num_rows
             columns = {by_text[str(name)]: batch.column(name) for name in wanted}
             yield Chunk(columns, batch.num_rows, done=rows / metadata.num_rows)

@@ -17,8 +17,8 @@ from bncount.data.chunk_sizes import rows_per_copy
 from bncount.data.csv import CsvScan
 from bncount.data.dataset import Dataset, dataset_chunks
 from bncount.data.files import file_chunks
-from bncount.data.frames import arrow_chunk, is_instance, mapping_chunk, pandas_chunk, polars_chunk
-from bncount.data.joining import join_small
+from bncount.data.frames import arrow_chunk, is_instance, mapping_chunk, pandas_chunk, polars_chunks
+from bncount.data.joining import join_small, join_small_batches
 
 
 def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
@@ -28,7 +28,7 @@ def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
     if isinstance(data, pa.Table | pa.RecordBatch):
         return [arrow_chunk(data, names)]
     if is_instance(data, "polars", "DataFrame"):
-        return [polars_chunk(data, names)]
+        return polars_chunks(data, names)
     if isinstance(data, Dataset):
         return dataset_chunks(data, names)
     if isinstance(data, np.ndarray | jax.Array):
@@ -51,7 +51,7 @@ def _source_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
         positions = find_columns(data.collect_schema().names(), names)
         frames = data.select(sys.modules["polars"].nth(list(positions.values())))
         rows = rows_per_copy(16 * len(positions))
-        return (polars_chunk(frame, names) for frame in frames.collect_batches(chunk_size=rows))
+        return (c for f in frames.collect_batches(chunk_size=rows) for c in polars_chunks(f, names))
     if is_instance(data, "duckdb", "DuckDBPyRelation"):
         positions = find_columns(data.columns, names)
         data = data.project(", ".join(f"#{position + 1}" for position in positions.values()))
@@ -67,7 +67,7 @@ def _arrow_stream_chunks(data: Any, names: Names) -> Iterator[Chunk]:
         data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     )
     find_columns(reader.schema.names, names)
-    for batch in reader:
+    for batch in join_small_batches(reader, names, borrowed=True):
         yield replace(arrow_chunk(batch, names), borrowed=True)
 
 
@@ -79,7 +79,7 @@ def _iterable_chunks(sources: Any, names: Names) -> Iterator[Chunk]:
     ):
         raise _unreadable(sources)
     listed = len(sources) if isinstance(sources, list | tuple) else 0
-    for position, source in enumerate(sources):
+    for position, source in enumerate(join_small_batches(sources, names, borrowed=not listed)):
         chunks = table_chunks(source, names)
         if chunks is None and (chunks := _source_chunks(source, names)) is None:
             raise _unreadable(source)
