@@ -85,8 +85,6 @@ def count(
             counted = occurring(tables[position])
             kept = {label for label, is_counted in zip(labels, counted, strict=True) if is_counted}
             found = tuple(filter(kept.__contains__, found))
-        if not found:
-            raise DataError(f"every cell of {book.name!r} is missing; give its labels in states=")
         final[book.name] = found
         moves.append(move_between(labels, found))
     if any(moves):

@@ -25,6 +25,7 @@ class BDeu:
     def __post_init__(self) -> None:
         if not isinstance(self.ess, Real) or not 0 < self.ess < math.inf:
             raise ValueError(f"BDeu needs a positive, finite sample size, not {self.ess!r}")
+        object.__setattr__(self, "ess", float(self.ess))
 
     def _per_cell(self, layout: Layout) -> np.ndarray:
         return np.repeat(self.ess / np.array(layout.cells, np.float64), layout.cells)

@@ -82,6 +82,8 @@ class Codebook:
 
     def states(self) -> tuple[tuple[Label, ...], Sequence[Label]]:
         """Return the final states, and the final label of each code."""
+        if not self.labels:
+            raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
         if self._declared is not None or len(self.labels) == len(self._categories):
             states = self._categories or tuple(self.labels)
             return states, tuple(self.labels)

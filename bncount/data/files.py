@@ -79,6 +79,7 @@ def _find(path: Path) -> tuple[Path, list[Path]]:
     else:
         root = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
         matches = list(map(Path, glob.glob(str(path), recursive=True)))
+        matches = [m for m in matches if not _in_drafts(m.relative_to(root), path)]
         if path.name in ("*", "**"):  # the same as naming the folder
             matches = [m for m in matches if _is_data(m.relative_to(root))]
     files = {
@@ -110,11 +111,18 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def _is_data(path: Path) -> bool:
+    is_note = path.suffix.lower() in _NOTES or path.stem.upper() in ("README", "LICENSE")
+    return not (is_note or _is_hidden(path.name))
+
+
+def _in_drafts(match: Path, pattern: Path) -> bool:
+    """Whether a wildcard led into a folder such as Spark's _temporary, which repeats rows."""
+    return any(_is_hidden(part) and part not in pattern.parts for part in match.parent.parts)
+
+
+def _is_hidden(name: str) -> bool:
     """Writers keep their bookkeeping under names such as _SUCCESS and .part-0.crc."""
-    hidden = any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
-    return not (
-        hidden or path.suffix.lower() in _NOTES or path.stem.upper() in ("README", "LICENSE")
-    )
+    return name.startswith((".", "_", "~$")) and "=" not in name
 
 
 def _suffix(file: Path) -> str:

@@ -70,7 +70,7 @@ def write(obj: Counts | Model, file: IO[bytes]) -> None:
 def _prior_to_json(model: Model) -> Any:
     prior = model.prior
     if isinstance(prior, BDeu):
-        return {"bdeu": float(prior.ess)}
+        return {"bdeu": prior.ess}
     if not isinstance(prior, Mapping):
         return prior
     entries = []

@@ -1,0 +1,188 @@
+"""CSV as people save it."""
+
+import csv
+import io
+
+import pyarrow as pa
+import pytest
+from helpers import XY, xy
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bncount as bn
+from bncount.data import csv as csv_source
+from bncount.data import csv_blocks
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="rows.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+SAVED_FORMS = {
+    "clean": "X,Y\na,0\nb,1\nb,1\n",
+    "semicolons": "X;note;Y\na;1,5;0\nb;2,5;1\nb;;1\n",
+    "tabs": "X\tY\na\t0\nb\t1\nb\t1\n",
+    "bars": "X|Y\na|0\nb|1\nb|1\n",
+    "bom": '\ufeff"X","Y"\na,0\nb,1\nb,1\n',
+    "crlf": "X,Y\r\na,0\r\nb,1\r\nb,1\r\n",
+    "cr": "X,Y\ra,0\rb,1\rb,1\r",
+    "no last newline": "X,Y\na,0\nb,1\nb,1",
+    "spaces": " X , Y \n a , 0 \nb, 1\nb\u00a0,1\n",
+    "quotes": '"X","Y"\n"a","0"\nb,"1"\n"b",1\n',
+    "spaces before quotes": '"Y", "X"\n0, "a"\n1, "b"\n1, "b"\n',
+    "lines in a cell": 'X,note,Y\na,"one\ntwo,3",0\nb,5" disk,1\nb,"""",1\n',
+    "blank rows": "\nX,Y\n\na,0\n,\n  \nb,1\n , \nb,1\n\n\n",
+    "blank rows, other columns": "X,Y,Z\na,0,\n,,\nb,1,\nb,1,z\n",
+    "title": "Survey of X, Y and Z\n\nX;Y\na;0\nb;1\nb;1\n",
+    "padded title": "Survey,\n,\nX,Y\na,0\nb,1\nb,1\n",
+    "sep line": "sep=;\nX;Y\na;0\nb;1\nb;1\n",
+    "write.csv": '"","X","Y"\n"1","a",0\n"2","b",1\n"3","b",1\n',
+    "write.table": '"X","Y"\n"1","a",0\n"2","b",1\n"3","b",1\n',
+    "lower case": "x,y\na,0\nb,1\nb,1\n",
+    "exact case wins": "x,X,Y\nq,a,0\nq,b,1\nq,b,1\n",
+    "trailing delimiters": "X,Y,\na,0,\nb,1,\nb,1,\n",
+    "trailing in rows": "X,Y\na,0,\nb,1,\nb,1,\n",
+    "whole floats": "X,Y\na,0.0\nb,1.0\nb,1\n",
+    "joined files": "X,Y,note\na,0,n\nX,Y,note\nb,1,\nb,1,\n",
+}
+
+
+@pytest.mark.parametrize("text", SAVED_FORMS.values(), ids=SAVED_FORMS)
+def test_each_form_gives_the_clean_counts(saved, text):
+    counts = bn.count(XY, saved(text))
+    assert counts.states == {"X": ("a", "b"), "Y": (0, 1)}
+    assert counts["Y"].values.tolist() == [[1, 0], [0, 2]]
+
+
+@pytest.mark.parametrize("form", sorted(SAVED_FORMS.keys() - {"lower case", "padded title"}))
+def test_encode_finds_the_header_without_a_graph(saved, form):
+    data = bn.encode(saved(SAVED_FORMS[form]))
+    assert bn.count(XY, data) == bn.count(XY, xy("a0 b1 b1"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "states"),
+    [
+        ("10 2 -3", (-3, 2, 10)),
+        ("1e+05 2.0", (2, 100_000)),
+        ("01 1", ("01", "1")),
+        ("1.0 1.5 beta", ("1.0", "1.5", "beta")),
+        ("AA Aa aa", ("AA", "Aa", "aa")),
+        ("None yes True na", ("None", "True", "na", "yes")),
+        ("9007199254740993 9007199254740992", (9007199254740992, 9007199254740993)),
+        ("X a", ("X", "a")),
+    ],
+)
+def test_label_types(saved, cells, states):
+    assert bn.count("[X]", saved("\n".join(["X", *cells.split()]))).states["X"] == states
+
+
+def test_a_column_is_typed_over_all_its_files(saved):
+    files = [saved("X\n2\n1.0\n", "a.csv"), saved("X\n2\n5more\n", "b.csv")]
+    assert bn.count("[X]", files)["X"] == bn.Table([1, 2, 1], {"X": ["1.0", "2", "5more"]})
+
+
+@pytest.mark.parametrize("spelling", ["", "NA", "N/A", "NaN", "NULL", "?"])
+def test_missing_cells(saved, spelling):
+    path = saved(f"X,Y\na,0\n {spelling},1\n")
+    with pytest.raises(
+        bn.DataError, match=r"rows.csv: column 'X'.*na_values.*missing='drop'"
+    ) as error:
+        bn.count(XY, path)
+    assert repr(spelling) in str(error.value)
+    assert bn.count(XY, path, missing="drop").n_rows == 1
+    assert bn.count(XY, path, states={"X": ["a", spelling]})["X"].values.tolist() == [1, 1]
+    other = bn.count(XY, bn.scan_csv(path, na_values=["a"]), missing="drop")
+    assert other.states["X"] == (spelling,)
+
+
+def test_rows_that_only_look_like_filler_are_counted(saved):
+    assert bn.count(XY, saved("X,Y,Z\na,0,\n,,z\n"), missing="available").n_rows == 2
+    assert bn.count("[A][C|A]", saved("A,C,G,T\nA,C,G,T\nA,G,G,C\n")).n_rows == 2
+
+
+def test_declared_states_find_numbers(saved):
+    counts = bn.count(
+        XY, saved("X,Y\n0.50,1\n1.5,2.0\n"), states={"X": [0.5, 1.5], "Y": ["1", "2"]}
+    )
+    assert counts["Y"].values.tolist() == [[1, 0], [0, 1]]
+
+
+def test_options(saved):
+    path = saved("é:0:2\né:1: 0.5\n".encode("cp1252"), "rows.data")
+    source = bn.scan_csv(path, delimiter=":", encoding="cp1252", names=["X", "Y", "w"])
+    for _ in range(2):
+        assert bn.count(XY, source, weights="w") == bn.count(XY, xy("é0 é1"), weights=[2, 0.5])
+    wide = saved("X\tY\r\né\t0\r\n".encode("utf-16"))
+    assert bn.count(XY, bn.scan_csv(wide, encoding="utf-16")) == bn.count(XY, xy("é0"))
+    numbered = bn.count([(1, 0)], bn.scan_csv(saved("0,1\n1,1\n"), names=range(2)))
+    assert numbered[0].values.tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("zst", "zstd"), ("lz4", "lz4")]
+)
+def test_compression(saved, suffix, codec):
+    sink = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(sink, codec) as stream:
+        stream.write(SAVED_FORMS["clean"].encode())
+    path = saved(sink.getvalue().to_pybytes(), f"rows.csv.{suffix}")
+    assert bn.count(XY, path) == bn.count(XY, xy("a0 b1 b1"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("X,Y\na,0\nb\nb,1\n", "1 cells where 2 were expected: 'b'"),
+        ("X,Y\na,0\nb,1,2\n", "3 cells where 2 were expected: 'b,1,2'"),
+        ("X,Y\na,0,5\na,1,5\n", "3 cells where 2"),
+        ('X,Y\na,"0\nb,1\n', "quoted cell never closes"),
+        ("X,Y\né,0\n".encode("cp1252"), "encoding="),
+        (b"X,Y\n" + b"a,0\n" * 300_000 + b"\xe9,0\n", "encoding="),
+        ("X,Y\na,0\n".encode("utf-16"), "encoding="),
+        ("X,Y\na,0\n".encode("utf-16-le"), "encoding="),
+        ("X,Y,Y\na,0,0\n", "2 columns named 'Y'"),
+        ("X,Z\na,0\n", r"no column 'Y'; its columns are \['X', 'Z'\]"),
+        ("X,Y\n0.5,0\n", "'X' holds 0.5"),
+        ("", "empty"),
+    ],
+    ids=range(12),
+)
+def test_errors_name_the_file_and_the_cause(saved, content, message):
+    with pytest.raises(bn.DataError, match=rf"rows\.csv: .*{message}"):
+        bn.count(XY, saved(content))
+
+
+def test_letter_case_must_be_unambiguous(saved):
+    with pytest.raises(bn.DataError, match=r"'age' could be any of the columns \['AGE', 'Age'\]"):
+        bn.count("[age]", saved("Age,AGE\n1,2\n"))
+    with pytest.raises(bn.DataError, match="no column 'x'"):
+        bn.count("[x][X]", saved("X,Y\n1,2\n"))
+
+
+@given(
+    st.lists(
+        st.tuples(st.text('ab,"\n\r', max_size=9), st.integers(0, 2)), min_size=1, max_size=30
+    ),
+    st.integers(1, 40),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_blocks_may_end_anywhere(tmp_path_factory, rows, block_bytes, newline):
+    columns = {"X": [f"<{text}>" for text, _ in rows], "Y": [number for _, number in rows]}
+    text = io.StringIO(f'X,Y{newline}5" disk,0{newline}', newline="")
+    text.seek(0, io.SEEK_END)
+    csv.writer(text, lineterminator=newline, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        zip(*columns.values(), strict=True)
+    )
+    path = tmp_path_factory.mktemp("blocks") / "rows.csv"
+    path.write_bytes(text.getvalue().encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csv_blocks, "BLOCK_BYTES", block_bytes)
+        patch.setattr(csv_source, "_HEAD_BYTES", 18)
+        counts = bn.count(XY, path)
+    assert counts == bn.count(XY, [columns, {"X": ['5" disk'], "Y": [0]}])

@@ -1,0 +1,68 @@
+"""The manual's examples, the demo, and the direction of imports."""
+
+import ast
+import doctest
+import re
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import bncount as bn
+from bncount.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```py" in page.read_text("utf-8")
+]
+LAYERS = "core reference kernels data engine priors scores counts counting model formats demo cli __init__".split()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for kind, code in re.findall(
+        r"```(python|pycon)\n(.*?)```", page.read_text("utf-8"), re.DOTALL
+    ):
+        if kind == "python":
+            exec(code, names)
+            continue
+        test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+        runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+        assert runner.run(test, clear_globs=False).failed == 0
+        names = test.globs
+
+
+def test_the_reference_page_names_everything_public():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in bn.__all__ if not re.search(rf"`(bncount\.)?{name}\b", page)] == []
+
+
+def test_the_demo_learns_its_network(capsys):
+    main(["demo"])
+    output = capsys.readouterr().out
+    rows = re.findall(r"^ *\w+ +\w+ +([\d.]+) +[\d.]+ +\w+ +\w+ +([\d.]+) ", output, re.MULTILINE)
+    assert len(rows) == 4
+    assert all(abs(float(true) - float(learned)) < 0.005 for true, learned in rows)
+    assert "rows per second" in output
+
+
+def test_imports_run_one_way():
+    imports = {}
+    for path in (ROOT / "bncount").rglob("*.py"):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        imports[module] = {n.module for n in nodes if isinstance(n, ast.ImportFrom)}
+        imports[module] |= {a.name for n in nodes if isinstance(n, ast.Import) for a in n.names}
+    TopologicalSorter(imports).prepare()
+    for module, used in imports.items():
+        layer = module.split(".")[1]
+        ours = {name.split(".")[1] for name in used if name.startswith("bncount.")}
+        assert ours <= set(LAYERS[: LAYERS.index(layer) + 1]), module
+        assert layer != "core" or not any(name.startswith("jax") for name in used), module
+    assert {name for name in imports["bncount.reference"] if "bncount" in name} == {
+        "bncount.core.graph"
+    }

@@ -1,0 +1,157 @@
+"""The .npz format."""
+
+import datetime as dt
+import json
+import os
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import XY, xy
+
+import bncount as bn
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "saved.npz"
+
+
+def reloaded(obj, path):
+    bn.save(obj, path)
+    return bn.load(path)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [1, "1", False, "True", 0.5, float("inf"), 2**70, b"\xff", (1, ("a", None))],
+        ["(0, 5]", "é", "日本", 'a"b', "<b>", "", "nul\0", "\ud800"],
+        [
+            dt.date(2026, 1, 1),
+            dt.datetime(2026, 1, 2, 3),
+            dt.time(4),
+            dt.timedelta(1, 2, 3),
+            Decimal("1.50"),
+        ],
+        [pd.Timestamp("2026-01-01 00:00:00.000000001"), pd.Timedelta(5), pd.Period("2026-03")],
+        list(pd.cut([0.1, 5, 9], 3).categories),
+        list(pd.cut([1, 7], [0, 5, 10]).categories),
+    ],
+)
+def test_labels_keep_their_types(path, labels):
+    name = ("a", 1)
+    counts = bn.count(bn.Graph(nodes=[name]), {name: labels}, states={name: labels})
+    loaded = reloaded(counts, path)
+    assert [(x, type(x), str(x)) for x in loaded.states[name]] == [
+        (x, type(x), str(x)) for x in labels
+    ]
+    assert loaded[name].values.tolist() == [1] * len(labels)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [0, 0.1, bn.BDeu(3), {"Y": [1, 2], "X": 0.5}, {"X": bn.Table([1, 2], {"X": ["b", "a"]})}],
+)
+@pytest.mark.parametrize("weights", [None, [0.1, 0.2, 0.3]])
+def test_a_loaded_model_goes_on_as_the_saved_one(path, prior, weights):
+    model = bn.fit(XY, xy("a0 b1 b1"), prior=prior, weights=weights, states={"X": ["b", "a"]})
+    loaded = reloaded(model, path)
+    assert loaded == model
+    assert loaded.counts["Y"] == model.counts["Y"]
+    assert loaded.counts["Y"].values.dtype == model.counts["Y"].values.dtype
+    assert repr(loaded.prior) == repr(model.prior)
+    assert loaded.update(xy("a1")) == model.update(xy("a1"))
+    with pytest.raises(bn.DataError, match="label 'z'"):
+        loaded.update(xy("z0"))
+
+
+def test_other_things_that_can_be_saved(path):
+    huge = bn.count(XY, xy("a0")) * (2**60 + 1)
+    assert reloaded(huge, path)["Y"].values.item() == reloaded(huge, path).n_rows == 2**60 + 1
+    by_hand = bn.Model("[X]", {"X": 2}, {"X": [0.1, 0.9]})
+    assert (reloaded(by_hand, path), reloaded(by_hand, path).counts) == (by_hand, None)
+    large, small = (bn.count(XY, xy("a0"), weights=[w]) for w in (1e6 + 0.1, 1e-3))
+    assert (reloaded(large + small - large, path) - small)["Y"].values.item() == 0
+
+
+def test_files_of_version_1_still_open():
+    model = bn.load(FIXTURES / "model-v1.npz")
+    assert model.graph.edges == (("X", "Y"),)
+    assert model.states == {"X": ("b", "é", "c"), "Y": (0, 1)}
+    assert model.prior == bn.BDeu(6)
+    assert model.counts["Y"].values.tolist() == [[0, 2], [1, 0], [0, 0]]
+    assert model["Y"].values.tolist() == [[1 / 4, 3 / 4], [2 / 3, 1 / 3], [1 / 2, 1 / 2]]
+    counts = bn.load(FIXTURES / "counts-v1.npz")
+    assert counts.states == {0: (False, True), "size": (0.5, (1, "a"))}
+    assert counts["size"].values.tolist() == [[0.25, 0], [0, 1.5]]
+    assert counts.n_rows == 1.75
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    counts = bn.count(XY, xy("a0"))
+    bn.save(counts, path)
+    with pytest.raises(bn.DataError, match="cannot save the label 1j"):
+        bn.save(bn.count("[X]", {"X": [1j]}), path)
+
+    def full_disk(_):
+        raise OSError("no space")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        bn.save(counts * 2, path)
+    assert bn.load(path) == counts
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saving_keeps_permissions_and_links(path):
+    counts = bn.count(XY, xy("a0"))
+    bn.save(counts, path)
+    path.chmod(0o600)
+    link = path.with_name("link.npz")
+    link.symlink_to(path)
+    bn.save(counts * 2, link)
+    assert (bn.load(path).n_rows, path.stat().st_mode & 0o777) == (2, 0o600)
+
+
+def test_damage_is_an_error_or_harmless(path):
+    model = bn.fit(XY, xy("a0 b1 b1"), prior=1)
+    bn.save(model, path)
+    whole = path.read_bytes()
+    refused = 0
+    for position in range(len(whole)):
+        for content in (
+            whole[:position],
+            whole[:position] + bytes([whole[position] ^ 0x11]) + whole[position + 1 :],
+        ):
+            path.write_bytes(content)
+            try:
+                loaded = bn.load(path)
+            except bn.DataError as error:
+                assert "saved.npz: the file is damaged" in str(error)
+                refused += 1
+            else:
+                assert (loaded, loaded.counts, loaded.prior) == (model, model.counts, 1)
+    assert refused > 1.5 * len(whole)
+
+
+def test_newer_foreign_and_pickled_files(path):
+    bn.save(bn.count(XY, xy("a0")), path)
+    arrays = dict(np.load(path))
+    header = json.loads(arrays["header"].tobytes()) | {"version": 2}
+    newer = arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    pickled = arrays | {"counts": np.array([1, 1], object)}
+    for content, message in (
+        (newer, "version 2.*upgrade"),
+        ({"x": 1}, "not saved by"),
+        (pickled, "damaged"),
+    ):
+        np.savez(path, **content)
+        with pytest.raises(bn.DataError, match=message):
+            bn.load(path)
+    with pytest.raises(ValueError, match=r"end the name in \.npz"):
+        bn.save(bn.count(XY, xy("a0")), path.with_suffix(".pkl"))

@@ -1,0 +1,243 @@
+"""Any container, and any split of the rows, gives the same counts."""
+
+import os
+import signal
+import sys
+import threading
+from collections import Counter
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+from helpers import XY, run_python, xy
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bncount as bn
+from bncount.data import progress
+
+GRAPH = bn.Graph.from_string("[text][number|text][third|text:number]")
+SCHEMA = pa.schema(
+    {"text": pa.string(), "number": pa.int64(), "third": pa.string(), "w": pa.float64()}
+)
+
+
+def written(write):
+    def save(table, path):
+        write(table, path)
+        return path
+
+    return save
+
+
+def in_duckdb(table, _):
+    return duckdb.connect().from_arrow(table)
+
+
+def with_dictionaries(table, _):
+    return pa.table({name: table[name].dictionary_encode() for name in table.column_names})
+
+
+CONTAINERS = {
+    "lists": lambda table, _: table.to_pydict(),
+    "numpy": lambda table, _: {name: np.asarray(table[name]) for name in table.column_names},
+    "pandas": lambda table, _: table.to_pandas(),
+    "categorical": lambda table, _: table.to_pandas().astype("category"),
+    "nullable": lambda table, _: table.to_pandas().convert_dtypes(),
+    "pandas-arrow": lambda table, _: table.to_pandas(types_mapper=pd.ArrowDtype),
+    "arrow": lambda table, _: table,
+    "dictionaries": with_dictionaries,
+    "reader": lambda table, _: table.to_reader(max_chunksize=3),
+    "arrow-dataset": lambda table, _: ds.dataset(table),
+    "polars": lambda table, _: pl.from_arrow(table),
+    "polars-categorical": lambda table, _: pl.from_arrow(table).cast({"text": pl.Categorical}),
+    "lazy": lambda table, _: pl.from_arrow(table).lazy(),
+    "duckdb": in_duckdb,
+    "a.parquet": written(lambda table, path: pq.write_table(table, path, row_group_size=4)),
+    "a.csv": written(lambda table, path: table.to_pandas().to_csv(path, index=False)),
+    "a.tsv.gz": written(lambda table, path: table.to_pandas().to_csv(path, sep="\t")),
+}
+ROWS = st.lists(
+    st.tuples(
+        st.sampled_from(["a", "A", "None", 'é, "q"', "01", None]),
+        st.sampled_from([-1, 0, 2, 10, 1000, None]),
+        st.sampled_from(["2", "4", "5more"]),
+        st.sampled_from([0.1, 1.0, 2.5]),
+    ),
+    max_size=12,
+)
+
+
+def as_table(rows):
+    return pa.Table.from_pylist([dict(zip(SCHEMA.names, row, strict=True)) for row in rows], SCHEMA)
+
+
+def nonzero(table):
+    cells = np.argwhere(table.values)
+    labels = list(table.states.values())
+    return {
+        tuple(s[i] for s, i in zip(labels, cell, strict=True)): table.values[tuple(cell)]
+        for cell in cells
+    }
+
+
+@given(
+    st.lists(st.tuples(ROWS, st.sampled_from(list(CONTAINERS))), min_size=1, max_size=4),
+    st.sampled_from(["drop", "available"]),
+    st.sampled_from([None, "w"]),
+)
+def test_any_split_in_any_containers(tmp_path_factory, parts, missing, weights):
+    anchor = ("a", 0, "5more", 1.0)
+    rows = [anchor, *(row for part, _ in parts for row in part)]
+    options = {"missing": missing, "weights": weights}
+
+    def sources(extra):
+        for part, kind in parts:
+            yield CONTAINERS[kind](as_table(part + extra), tmp_path_factory.mktemp("part") / kind)
+
+    whole = bn.count(GRAPH, as_table(rows), **options)
+    expected = Counter()
+    for *cells, weight in rows:
+        if None not in cells:
+            expected[tuple(cells)] += weight if weights else 1
+    assert nonzero(whole["third"]) == pytest.approx(expected)
+
+    streamed = bn.count(GRAPH, iter([*sources([]), as_table([anchor])]), **options)
+    assert streamed == whole
+    if missing == "available":
+        assert {n: set(s) for n, s in streamed.states.items()} == {
+            n: set(s) for n, s in whole.states.items()
+        }
+    summed = sum(bn.count(GRAPH, source, **options) for source in sources([anchor]))
+    assert summed == whole + bn.count(GRAPH, as_table([anchor]), **options) * (len(parts) - 1)
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_each_container_gives_the_same_model(kind, tmp_path):
+    table = as_table([("b", 10, "5more", 1), ("a", 2, "4", 1), ("b", -1, "4", 1)])
+    model = bn.fit(GRAPH, CONTAINERS[kind](table, tmp_path / kind))
+    assert model.states == {"text": ("a", "b"), "number": (-1, 2, 10), "third": ("4", "5more")}
+    assert model["number"].values.tolist() == [[0, 1, 0], [0.5, 0, 0.5]]
+    encoded = bn.encode(CONTAINERS[kind](table, tmp_path / kind))
+    assert pa.table(encoded).to_pydict() == table.to_pydict()
+
+
+@given(
+    st.lists(st.one_of(st.none(), st.text("ab\0é", max_size=8)), min_size=1, max_size=20),
+    st.sampled_from([pa.string(), pa.large_string(), pa.string_view()]),
+    st.integers(0, 2**32),
+)
+def test_long_text_columns(labels, kind, seed):
+    rng = np.random.default_rng(seed)
+    picks = np.sort(rng.integers(len(labels), size=20_000))  # sorted, so labels come late
+    values = ["first", *(labels[i] for i in picks)]
+    column = pa.array(["cut", *values], kind)
+    counts = bn.count("[X]", {"X": pa.chunked_array([column[1:99], column[99:]])}, missing="drop")
+    assert nonzero(counts["X"]) == Counter((value,) for value in values if value is not None)
+
+
+def test_a_polars_enum_gives_its_order_and_unused_states():
+    levels = ["mid", "low", "high"]
+    frame = pl.DataFrame({"X": pl.Series(["high", None, "mid", "high"], dtype=pl.Enum(levels))})
+    for data in (
+        frame,
+        frame.lazy(),
+        pl.concat([frame[:1], frame[1:]], rechunk=False),
+        {"X": frame["X"]},
+    ):
+        table = bn.count("[X]", data, missing="drop")["X"]
+        assert (table.states["X"], table.values.tolist()) == (tuple(levels), [1, 0, 2])
+
+
+def test_only_the_needed_columns_are_computed():
+    relation = duckdb.connect().sql(
+        "select 'a' as X, error('read') as Z, i as Y from range(2) t(i)"
+    )
+    lazy = pl.LazyFrame(xy("a0 a1")).with_columns(Z=pl.col("X").cast(pl.Int8))
+    assert bn.count(XY, relation) == bn.count(XY, lazy) == bn.count(XY, xy("a0 a1"))
+
+
+@pytest.mark.parametrize("rows", [10, 70_000])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda a: {0: a[:, 0], "w": a[:, 1]},
+        lambda a: pd.DataFrame(a, columns=[0, "w"], copy=False),
+        lambda a: bn.Dataset(a, {0: 5, "w": 5}),
+        lambda a: pa.record_batch({"0": a[:, 0], "w": a[:, 1]}),
+        lambda a: pl.DataFrame({"0": a[:, 0], "w": a[:, 1]}),
+    ],
+)
+def test_a_generator_may_refill_its_array(rows, wrap):
+    array = np.zeros((rows, 2), np.int8, order="F")
+
+    def batches():
+        for value in range(1, 5):
+            array[:] = value
+            yield wrap(array)
+
+    node = "0" if isinstance(wrap(array), pa.RecordBatch | pl.DataFrame) else 0
+    counts = bn.count(bn.Graph(nodes=[node]), batches(), weights="w")
+    assert nonzero(counts[node]) == {(value,): rows * value for value in range(1, 5)}
+
+
+def test_states_that_appear_after_counting_has_begun():
+    early = {"X": np.full(2**24, 7, np.uint8), "Y": np.ones(2**24, np.uint8)}
+    late = {"X": np.arange(300), "Y": np.zeros(300, int)}
+    table = bn.count(XY, [early, early, late])["Y"]
+    expected = np.stack([np.ones(300, int), 2**25 * (np.arange(300) == 7)], axis=1)
+    assert table == bn.Table(expected, {"X": 300, "Y": 2})
+
+
+def test_unknown_labels_as_missing():
+    options = {"states": {"X": ["a"]}, "unknown": "missing"}
+    assert bn.count(XY, xy("a0 z1"), missing="drop", **options).states["Y"] == (0,)
+    counts = bn.count("[X][Y]", xy("a0 z1"), missing="available", **options)
+    assert (counts["X"].values.tolist(), counts["Y"].values.tolist()) == ([1], [1, 1])
+
+
+def test_an_error_in_the_source_reaches_the_caller_and_leaves_no_threads():
+    def batches():
+        yield {"X": np.zeros(2**25, np.uint8)}
+        raise ConnectionError("lost")
+
+    with pytest.raises(ConnectionError, match="lost"):
+        bn.count("[X]", batches())
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("bncount")]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_ctrl_c_stops_an_endless_count():
+    done = run_python(f"""
+import itertools, os, signal, threading, numpy as np, bncount as bn
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(1, os.kill, [os.getpid(), {signal.SIGINT:d}]).start()
+try:
+    bn.count("[X]", itertools.repeat({{"X": np.zeros(10**7, np.uint8)}}))
+except KeyboardInterrupt:
+    print(bn.count("[X]", {{"X": [1, 1]}}).n_rows)
+""")
+    assert (done.stdout, done.stderr) == ("2\n", "")
+
+
+@pytest.mark.parametrize(
+    ("terminal", "quiet_seconds", "option", "drawn"),
+    [
+        (True, 0, None, True),
+        (True, 60, None, False),
+        (False, 0, None, False),
+        (False, 60, True, True),
+        (True, 0, False, False),
+    ],
+)
+def test_when_progress_is_drawn(monkeypatch, capsys, terminal, quiet_seconds, option, drawn):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    bn.count(XY, [xy("a0"), xy("b1")], progress=option)
+    output = capsys.readouterr()
+    assert ("rows" in output.err, output.out) == (drawn, "")
