@@ -74,7 +74,7 @@ def naive_bayes(features: int) -> Network:
     return _with_random_tables(f"naive:{features}", parents, sizes, rng, 1.0)
 
 
-def random_network(nodes: int, most_states: int = 4, concentration: float = 0.5) -> Network:
+def random_network(nodes: int, most_states: int = 4) -> Network:
     """Each node has up to 3 parents among the 12 nodes before it."""
     rng = np.random.default_rng(0)
     names = [f"x{i}" for i in range(nodes)]
@@ -83,7 +83,20 @@ def random_network(nodes: int, most_states: int = 4, concentration: float = 0.5)
         for i, node in enumerate(names)
     }
     sizes = {node: int(rng.integers(2, most_states + 1)) for node in names}
-    return _with_random_tables(f"random:{nodes}", parents, sizes, rng, concentration)
+    return _with_random_tables(f"random:{nodes}", parents, sizes, rng, 0.5)
+
+
+def labelled(network: Network, codes: dict[str, np.ndarray]):
+    """The rows as a pandas frame of categoricals."""
+    import pandas as pd
+
+    sizes = network.sizes
+    return pd.DataFrame(
+        {
+            node: pd.Categorical.from_codes(column, [f"state{i:02}" for i in range(sizes[node])])
+            for node, column in codes.items()
+        }
+    )
 
 
 def load_network(spec: str) -> Network:

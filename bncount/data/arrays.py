@@ -13,14 +13,17 @@ from bncount.core.parallel import parallel_map
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.coded import unsigned
-from bncount.data.frames import mapping_chunk
+from bncount.data.device_chunks import device_chunks
+from bncount.data.device_columns import DeviceColumn, as_array
+from bncount.data.frames import mapping_chunks
 
 _PIECE_BYTES = 2**22
 
 
 def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
+    array = as_array(array)
     if array.dtype.names:
-        yield mapping_chunk({name: array[name] for name in array.dtype.names}, names)
+        yield from mapping_chunks({name: array[name] for name in array.dtype.names}, names)
         return
     if array.ndim != 2:
         raise DataError(f"an array of data must be 2-D, (rows, columns), not {array.shape}")
@@ -34,8 +37,10 @@ def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
 
 def column_chunks(array: Any, positions: dict[Name, int]) -> Iterator[Chunk]:
     """Yield the given columns as contiguous arrays, where copying them pays."""
-    array = array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
     rows, width = array.shape
+    if isinstance(array, jax.Array):
+        yield from device_chunks({n: DeviceColumn(array, i, 0, rows) for n, i in positions.items()})
+        return
     row_major = abs(array.strides[0]) > abs(array.strides[1]) and width > 1
     if (
         not row_major

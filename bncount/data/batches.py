@@ -5,25 +5,26 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from bncount.core.errors import DataError, naming
 from bncount.core.labels import Label, Name
 from bncount.core.memory import scratch_copy
 from bncount.core.parallel import core_count, parallel_map
 from bncount.data.chunk import Chunk, Names
-from bncount.data.chunk_sizes import even_slices, rows_per_copy, slices_of
+from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.codebook import Codebook, Column
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw, code_column, is_free_to_code
+from bncount.data.device_chunks import chunk_on_host, owned
+from bncount.data.device_coding import code_on_device
 from bncount.data.frames import raw_column
 from bncount.data.progress import Progress
 from bncount.data.sources import stream_chunks, table_chunks
-from bncount.data.weights import checked_weights, names_a_column
+from bncount.data.weights import checked_weights, checked_weights_on, names_a_column
 
 # A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.
 _MOST_ROWS = 2**24
 _MOST_CELLS = 2**29
+_MOST_DEVICE_ROWS = 2**27
 _THREADED_CELLS = 2**17
 
 
@@ -32,8 +33,9 @@ class Batch:
     rows: int
     columns: list[Column]
     sizes: tuple[int, ...]  # each variable's number of states so far
-    weights: np.ndarray | None
+    weights: Any  # an array beside the columns, or None
     origin: str | None
+    device: Any  # where the columns lie; None for the host
 
 
 class BatchReader:
@@ -49,10 +51,11 @@ class BatchReader:
         missing: str,
         unknown: str,
         progress: bool | None = None,
+        to_host: bool = False,
     ) -> None:
         self._data, self._names, self._weights = data, names, weights
         self._declared, self._missing, self._unknown = declared, missing, unknown
-        self._progress = progress
+        self._progress, self._to_host = progress, to_host
         self.codebooks: list[Codebook] = []
 
     def __iter__(self) -> Iterator[Batch]:
@@ -69,7 +72,7 @@ class BatchReader:
                     with naming(chunk.origin):
                         batch = self._batch(
                             chunk[part] if len(parts) > 1 else chunk,
-                            None if weights is None else checked_weights(weights[part]),
+                            None if weights is None else weights[part],
                         )
                     yield batch
                     rows += batch.rows
@@ -89,29 +92,40 @@ class BatchReader:
 
     def _chunks(self, names: Names) -> Iterable[Chunk]:
         chunks = table_chunks(self._data, names)
-        return stream_chunks(self._data, names) if chunks is None else chunks
+        chunks = stream_chunks(self._data, names) if chunks is None else chunks
+        return map(chunk_on_host, chunks) if self._to_host else chunks
 
-    def _batch(self, chunk: Chunk, weights: np.ndarray | None) -> Batch:
+    def _batch(self, chunk: Chunk, weights: Raw) -> Batch:
+        if chunk.device is None:
+            weights = None if weights is None else checked_weights(weights)
+            columns = self._admit_on_host(chunk)
+            if chunk.borrowed:  # counting goes on while the next chunk is made
+                columns = [c._replace(values=scratch_copy(c.values)) for c in columns]
+                weights = None if weights is None else scratch_copy(weights)
+        else:
+            chunk = owned(chunk) if chunk.borrowed else chunk
+            weights = None if weights is None else checked_weights_on(chunk.device, weights)
+            coded = code_on_device({book.name: chunk.columns[book.name] for book in self.codebooks})
+            columns = [book.admit(coded[book.name]) for book in self.codebooks]
+        sizes = tuple(len(book.labels) for book in self.codebooks)
+        return Batch(chunk.rows, columns, sizes, weights, chunk.origin, chunk.device)
+
+    def _admit_on_host(self, chunk: Chunk) -> list[Column]:
         def admit(share: slice) -> list[Column]:
             return [
                 book.admit(code_column(book.name, chunk.columns[book.name]))
                 for book in self.codebooks[share]
             ]
 
-        width = len(self.codebooks)
         if not _repays_threads(chunk):
-            columns = admit(slice(None))
-        else:
-            shares = even_slices(width, min(width, 4 * core_count()))
-            columns = [column for share in parallel_map(admit, shares) for column in share]
-        if chunk.borrowed:  # counting goes on while the next chunk is made
-            columns = [column._replace(values=scratch_copy(column.values)) for column in columns]
-            weights = None if weights is None else scratch_copy(weights)
-        sizes = tuple(len(book.labels) for book in self.codebooks)
-        return Batch(chunk.rows, columns, sizes, weights, chunk.origin)
+            return admit(slice(None))
+        shares = slices_of(len(self.codebooks), -(-len(self.codebooks) // (4 * core_count())))
+        return [column for share in parallel_map(admit, shares) for column in share]
 
 
 def _parts(chunk: Chunk, weighted: bool) -> list[slice]:
+    if chunk.device is not None:
+        return slices_of(chunk.rows, _MOST_DEVICE_ROWS)
     most = min(max(_MOST_CELLS // max(len(chunk.columns), 1), 1), _MOST_ROWS)
     copied = sum(chunk.borrowed or not is_free_to_code(column) for column in chunk.columns.values())
     if copied or weighted:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Any
 
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
@@ -17,6 +18,7 @@ class Chunk:
     columns: dict[Name, Raw]
     rows: int
     origin: str | None = None  # the file, for error messages
+    device: Any = None  # set where the columns lie on a device
     borrowed: bool = False  # its memory may be refilled once the next chunk is asked for
     done: float | None = None  # the share of the source that ends here, if known
 

@@ -18,8 +18,6 @@ def cell_bytes(kind: pa.DataType, otherwise: int) -> int:
 
 
 def slices_of(length: int, most: int) -> list[slice]:
-    return even_slices(length, -(-length // most))
-
-
-def even_slices(length: int, parts: int) -> list[slice]:
+    """The fewest runs of at most `most` items, of nearly equal length."""
+    parts = -(-length // most)
     return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _MOST_STEPS = 7
 class Column(NamedTuple):
     """One batch of a variable. Its codes are `values + shift`, put through `lookup` if any."""
 
-    values: np.ndarray
+    values: Any  # a NumPy array; or a DeviceColumn, which is recoded on its device
     shift: int
     lookup: np.ndarray | None
     gaps: bool  # whether a cell may be missing

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _MOST_SEARCHES = 8
 class Coded:
     """Row `i` has the label `labels[codes[i] - low]`. Some labels may be unused."""
 
-    codes: np.ndarray
+    codes: Any  # a NumPy array, or a DeviceColumn
     labels: Sequence[Label]
     low: int = 0
     gaps: bool = False  # the code -1 may occur, for a missing cell; `low` is then 0
@@ -29,7 +30,7 @@ class Coded:
     def __getitem__(self, rows: slice) -> "Coded":
         return self.with_codes(self.codes[rows])
 
-    def with_codes(self, codes: np.ndarray) -> "Coded":
+    def with_codes(self, codes: Any) -> "Coded":
         return Coded(codes, self.labels, self.low, self.gaps, self.are_states, self.na_values)
 
     def used(self, candidates: Sequence[int]) -> list[int]:

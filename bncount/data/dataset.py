@@ -13,6 +13,7 @@ from bncount.core.labels import States, StatesLike, declared_states
 from bncount.data.arrays import column_chunks
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.coded import Coded, code_dtype
+from bncount.data.device_columns import as_array
 
 _ARROW_BATCH_ROWS = 2**18
 
@@ -28,7 +29,7 @@ class Dataset:
         declared = declared_states(states)
         if isinstance(codes, np.ma.MaskedArray):
             raise DataError("codes mark a missing cell with -1, not a mask; use codes.filled(-1)")
-        codes = codes if isinstance(codes, jax.Array) else np.asarray(codes)
+        codes = codes if isinstance(codes, jax.Array) else as_array(codes)
         if codes.ndim != 2 or codes.shape[1] != len(declared):
             raise DataError(
                 f"states names {len(declared)} columns, so codes must have the shape"
@@ -36,7 +37,9 @@ class Dataset:
             )
         if codes.dtype.kind not in "iu":
             raise DataError(f"codes must be integers, not {codes.dtype}; encode() takes labels")
-        for (name, labels), low, high in zip(declared.items(), *_extremes(codes), strict=True):
+        lows, highs = _extremes(as_array(codes))
+        self._gaps = {name for name, low in zip(declared, lows, strict=True) if low < 0}
+        for (name, labels), low, high in zip(declared.items(), lows, highs, strict=True):
             if low < -1 or high >= len(labels):
                 raise DataError(
                     f"column {name!r} has the code {low if low < -1 else high}, out of range for"
@@ -81,7 +84,8 @@ class Dataset:
         dictionaries = [pa.array(labels) for labels in self._states.values()]
 
         def batch(start: int, stop: int) -> Any:
-            block = np.asarray(self._codes[start:stop]).T
+            with jax.enable_x64(True):
+                block = np.asarray(self._codes[start:stop]).T
             columns = [
                 pa.DictionaryArray.from_arrays(
                     codes.astype(code_dtype(len(labels))), labels, mask=codes < 0
@@ -97,10 +101,10 @@ class Dataset:
 
 
 def dataset_chunks(dataset: Dataset, names: Names) -> Iterator[Chunk]:
-    states, gaps = dataset.states, dataset.codes.dtype.kind == "i"
-    for chunk in column_chunks(dataset.codes, find_columns(list(states), names)):
+    states = dataset.states
+    for chunk in column_chunks(as_array(dataset.codes), find_columns(list(states), names)):
         for name, codes in chunk.columns.items():
-            chunk.columns[name] = Coded(codes, states[name], 0, gaps, True)
+            chunk.columns[name] = Coded(codes, states[name], 0, name in dataset._gaps, True)
         yield chunk
 
 
@@ -113,4 +117,5 @@ def _extremes(codes: Any) -> tuple[list[int], list[int]]:
         body = codes[: rows - rows % fold].reshape(-1, fold * width)
         ends = [body.min(axis=0), body.max(axis=0), codes[-fold:]]
         codes = np.concatenate(ends, axis=None).reshape(-1, width)
-    return codes.min(axis=0, initial=0).tolist(), codes.max(axis=0, initial=0).tolist()
+    with jax.enable_x64(True):
+        return codes.min(axis=0, initial=0).tolist(), codes.max(axis=0, initial=0).tolist()

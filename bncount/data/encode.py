@@ -17,7 +17,7 @@ from bncount.data.dataset import Dataset
 def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
     """Encode every column of `data` once, to count it many times. Missing cells become -1."""
     declared = declared_states(states)
-    reader = BatchReader(data, None, declared, missing="available", unknown="raise")
+    reader = BatchReader(data, None, declared, missing="available", unknown="raise", to_host=True)
     blocks = []
     for batch in reader:
         block = np.empty((len(batch.columns), batch.rows), code_dtype(max(batch.sizes, default=0)))

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import pyarrow as pa
 
@@ -17,6 +16,8 @@ from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw, from_dictionary, from_indices
+from bncount.data.device_chunks import device_chunks, on_host
+from bncount.data.device_columns import DeviceColumn, as_array, is_tensor
 
 _known_labels: dict[int, tuple[weakref.ref[Any], list[Label]]] = {}
 
@@ -86,7 +87,7 @@ def arrow_chunk(table: Any, names: Names) -> Chunk:
     return Chunk({name: table.column(i) for name, i in positions.items()}, table.num_rows)
 
 
-def mapping_chunk(mapping: Mapping[Name, Any], names: Names) -> Chunk:
+def mapping_chunks(mapping: Mapping[Name, Any], names: Names) -> list[Chunk]:
     columns = {name: raw_column(name, mapping[name]) for name in find_columns(list(mapping), names)}
     lengths = {len(column): name for name, column in columns.items()}
     if len(lengths) > 1:
@@ -94,14 +95,19 @@ def mapping_chunk(mapping: Mapping[Name, Any], names: Names) -> Chunk:
         raise DataError(
             f"columns differ in length: {name!r} has {rows:,} rows and {other!r} has {other_rows:,}"
         )
-    return Chunk(columns, next(iter(lengths), 0))
+    if columns and all(isinstance(column, DeviceColumn) for column in columns.values()):
+        return device_chunks(columns)
+    return [
+        Chunk({name: on_host(column) for name, column in columns.items()}, next(iter(lengths), 0))
+    ]
 
 
 def raw_column(name: Name, values: Any) -> Raw:
-    if isinstance(values, np.ndarray | jax.Array):
+    if is_tensor(values):
+        values = as_array(values)
         if values.ndim != 1:
             raise DataError(f"column {name!r} must be 1-D, but has the shape {values.shape}")
-        return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        return values if isinstance(values, np.ndarray) else DeviceColumn(values, 0, 0, len(values))
     if isinstance(values, list | tuple | pa.Array | pa.ChunkedArray):
         return values
     if is_instance(values, "pandas", "Series", "Index"):

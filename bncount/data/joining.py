@@ -35,7 +35,7 @@ def join_small(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     for chunk in chunks:
         if not chunk.rows:
             continue
-        if chunk.rows >= _SMALL_ROWS or chunk.origin is not None:
+        if chunk.rows >= _SMALL_ROWS or chunk.origin is not None or chunk.device is not None:
             yield from joined()
             yield chunk
             continue
@@ -66,7 +66,7 @@ def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> 
             schema = source.schema
             wanted = list(find_columns(schema.names, names).values())
             row_bytes = sum(cell_bytes(schema.field(position).type, 16) for position in wanted)
-        source = source if len(wanted) == len(schema) else source.select(wanted)
+        source = source if len(wanted) == source.num_columns else source.select(wanted)
         for batch in source.to_batches() if isinstance(source, pa.Table) else [source]:
             held.append(pa.concat_batches([batch]) if borrowed else batch)
             size += len(batch) * row_bytes

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import jax
-import numpy as np
 import pyarrow as pa
 
 from bncount.data.arrays import array_chunks
@@ -16,8 +14,15 @@ from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import rows_per_copy
 from bncount.data.csv import CsvScan
 from bncount.data.dataset import Dataset, dataset_chunks
+from bncount.data.device_columns import is_tensor
 from bncount.data.files import file_chunks
-from bncount.data.frames import arrow_chunk, is_instance, mapping_chunk, pandas_chunk, polars_chunks
+from bncount.data.frames import (
+    arrow_chunk,
+    is_instance,
+    mapping_chunks,
+    pandas_chunk,
+    polars_chunks,
+)
 from bncount.data.joining import join_small, join_small_batches
 
 
@@ -31,10 +36,10 @@ def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
         return polars_chunks(data, names)
     if isinstance(data, Dataset):
         return dataset_chunks(data, names)
-    if isinstance(data, np.ndarray | jax.Array):
+    if is_tensor(data):
         return array_chunks(data, names)
     if isinstance(data, Mapping):
-        return [mapping_chunk(data, names)]
+        return mapping_chunks(data, names)
     return None
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Hashable
 from typing import Any
 
+import jax
 import numpy as np
 import pyarrow as pa
 
 from bncount.core.errors import DataError
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
+from bncount.data.device_chunks import on_host
+from bncount.data.device_columns import DeviceColumn
 
 
 def names_a_column(weights: Any) -> bool:
@@ -20,13 +23,23 @@ def names_a_column(weights: Any) -> bool:
 def checked_weights(column: Raw) -> np.ndarray:
     """Return the weights as a NumPy array of finite numbers, none negative."""
     try:
-        weights = _as_numbers(column)
+        weights = _as_numbers(on_host(column))
     except (TypeError, ValueError, NotImplementedError) as error:
         raise DataError(f"each weight must be a number: {error}") from None
     if not (weights.min() >= 0 and np.isfinite(weights.max())):
         bad = weights[~(np.isfinite(weights) & (weights >= 0))][0]
         raise DataError(f"each weight must be finite and not negative or missing, but one is {bad}")
     return weights
+
+
+def checked_weights_on(device: Any, column: Raw) -> jax.Array:
+    """The same, as float64 on `device`."""
+    with jax.enable_x64(True):
+        if isinstance(column, DeviceColumn):
+            weights = jax.device_put(column.values(), device).astype(np.float64, copy=True)
+            if (jax.numpy.isfinite(weights) & (weights >= 0)).all():
+                return weights
+        return jax.device_put(np.array(checked_weights(column), np.float64), device)
 
 
 def _as_numbers(column: Raw) -> np.ndarray:

@@ -10,8 +10,9 @@ from bncount.core.labels import Name
 from bncount.core.layout import Family
 from bncount.core.parallel import parallel_map
 from bncount.data.batches import Batch
-from bncount.engine.panel import Task, count_panel
-from bncount.engine.tasks import round_tasks, rounds
+from bncount.engine.panel import count_panel
+from bncount.engine.schedule import round_tasks, rounds
+from bncount.engine.task import Task
 
 
 def count_families(
@@ -50,4 +51,5 @@ def _added(earlier: np.ndarray | None, table: np.ndarray) -> np.ndarray:
 
 def _default_device() -> Any:
     """`jax.default_device` holds for one thread, so it is read here for the workers."""
-    return jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]

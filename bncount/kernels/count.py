@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from bncount.kernels.plan import AXES_PER_PASS, Program
+from bncount.kernels.plan import AXES_PER_PASS, KernelShape, Program
 
 _INTO_VECTOR = lax.ScatterDimensionNumbers((), (0,), (0,))
 
@@ -33,7 +33,7 @@ def _at(array: jax.Array, position: ArrayLike) -> jax.Array:
 
 @partial(
     jax.jit,
-    static_argnames=("tile", "index_type"),
+    static_argnames=("tile", "shape"),
     donate_argnames="totals",
     # Each core already runs a call of its own, so XLA's threads would only get in the way.
     compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
@@ -46,7 +46,7 @@ def add_block(
     tiles: jax.Array,
     *,
     tile: int,
-    index_type: str,
+    shape: KernelShape,
 ) -> jax.Array:
     """Add a block of rows to the tables of a panel.
 
@@ -54,23 +54,38 @@ def add_block(
     the length are data, not shapes, so neither a new network nor a new row count recompiles.
     """
 
-    def add_tile(step: jax.Array, totals: jax.Array) -> jax.Array:
-        group, row_tile = lax.div(step, tiles), lax.rem(step, tiles)
-        offset, lane_mask, lane_stride, passes = jnp.unstack(_at(program.tables, group))
+    def add_tile(turn: jax.Array, totals: jax.Array) -> jax.Array:
+        step, row_tile = lax.div(turn, tiles), lax.rem(turn, tiles)
 
         def read(vector: jax.Array, column: jax.Array | int) -> jax.Array:
             start = (column * tiles + row_tile) * tile
             return lax.dynamic_slice(vector, (start,), (tile,), allow_negative_indices=False)
 
-        def add_axes(done: ArrayLike, index: jax.Array) -> jax.Array:
-            numbers = jnp.unstack(_at(_at(program.axes, group), done))
-            columns, strides = numbers[:AXES_PER_PASS], numbers[AXES_PER_PASS:]
-            return flat_index(index, zip([read(codes, c) for c in columns], strides, strict=True))
+        def index_of(group: jax.Array) -> jax.Array:
+            offset, lane_mask, lane_stride, passes = jnp.unstack(_at(program.tables, group))
 
-        cell = add_axes(np.uint32(0), lax.full((tile,), 0, index_type))
-        cell = lax.fori_loop(np.uint32(1), passes, add_axes, cell)
-        lane = lax.iota(jnp.uint32, tile) & lane_mask
-        index = offset + lane * lane_stride + cell.astype(jnp.uint32)
-        return segment_add(totals, index, read(weights, 0))
+            def add_axes(done: ArrayLike, index: jax.Array) -> jax.Array:
+                numbers = jnp.unstack(_at(_at(program.axes, group), done))
+                columns = [read(codes, column) for column in numbers[:AXES_PER_PASS]]
+                return flat_index(index, zip(columns, numbers[AXES_PER_PASS:], strict=True))
 
-    return lax.fori_loop(np.uint32(0), program.groups * tiles, add_tile, totals)
+            cell = add_axes(np.uint32(0), lax.full((tile,), 0, shape.index_type))
+            if shape.passes is None:
+                cell = lax.fori_loop(np.uint32(1), passes, add_axes, cell)
+            for done in range(1, shape.passes or 0):
+                cell = add_axes(np.uint32(done), cell)
+            lane = lax.iota(jnp.uint32, tile) & lane_mask
+            return offset + lane * lane_stride + cell.astype(jnp.uint32)
+
+        width = shape.groups_per_step
+        index = jnp.concatenate([index_of(step * width + g) for g in range(width)])
+        return segment_add(
+            totals, index, jnp.concatenate([read(weights, 0).astype(totals.dtype)] * width)
+        )
+
+    return lax.fori_loop(np.uint32(0), program.steps * tiles, add_tile, totals)
+
+
+@partial(jax.jit, static_argnames="copies")
+def sum_copies(totals: jax.Array, copies: int) -> jax.Array:
+    return totals.reshape(copies, -1).sum(axis=0, dtype=totals.dtype)

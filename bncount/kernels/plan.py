@@ -23,6 +23,34 @@ PANEL_COLUMNS = 64
 PANEL_GROUPS = 64
 PANEL_CELLS = 2**19
 
+_NOWHERE = 2**31  # an offset past every table, for the groups that pad a step
+
+
+class Tuning(NamedTuple):
+    """What suits one kind of device."""
+
+    tile: int  # rows in each step of the kernel, for data from the host
+    block_rows: int  # the most rows in each call, for data from the host
+    resident_rows: int  # rows in each call, for data that lies on the device
+    groups_per_step: int
+    copies: int  # of a panel's tables, which consecutive rows use in turn
+
+
+# A CPU core works through small tiles, which stay in its cache.
+CPU = Tuning(tile=2**14, block_rows=2**18, resident_rows=2**17, groups_per_step=1, copies=1)
+# An accelerator wants few and large launches, and its atomic adds spread over many addresses.
+ACCELERATOR = Tuning(
+    tile=2**17, block_rows=2**20, resident_rows=2**22, groups_per_step=4, copies=16
+)
+
+
+class KernelShape(NamedTuple):
+    """What a compiled kernel depends on, besides the shapes of its arrays."""
+
+    index_type: str  # the narrowest type that can index each group's table
+    groups_per_step: int
+    passes: int | None  # None loops as often as each group needs
+
 
 class Member(NamedTuple):
     """How to get one family from its group's table, after the members before it."""
@@ -43,7 +71,7 @@ class Group(NamedTuple):
 class Program(NamedTuple):
     """A panel as the kernel reads it: uint32 arrays whose shapes never change."""
 
-    groups: Any  # how many of the rows below are in use
+    steps: Any  # how many steps cover the groups in use
     tables: Any  # for each group: offset, lane mask, lane stride, passes
     axes: Any  # for each group and pass: AXES_PER_PASS columns, then their strides
 
@@ -52,13 +80,14 @@ class Program(NamedTuple):
 class Panel:
     variables: tuple[int, ...]  # the columns of a block
     groups: tuple[Group, ...]
-    cells: int  # the length of the totals, padded
+    cells: int  # the length of its tables, padded
+    copies: int  # of all its tables, on top of each group's lanes; summed on the device
     program: Program
-    index_type: str  # the narrowest type that can index each group's table
+    shape: KernelShape
 
 
 @lru_cache(maxsize=16)
-def plan_panels(layout: Layout, group_cells: int, lanes: int) -> tuple[Panel, ...]:
+def plan_panels(layout: Layout, group_cells: int, lanes: int, tuning: Tuning) -> tuple[Panel, ...]:
     """Cover the layout's families with tables of about `group_cells` cells at most."""
     costs = [max(math.log(size, group_cells), 1 / GROUP_WIDTH) for size in layout.sizes]
     members = list(pack(layout.families, costs, [0.0] * len(layout.families)))
@@ -68,6 +97,7 @@ def plan_panels(layout: Layout, group_cells: int, lanes: int) -> tuple[Panel, ..
         for group in members
     ]
     fused = Layout(tuple(variables), layout.sizes)
+    lanes = lanes if tuning.copies == 1 else 1
     copies = [lanes if cells * lanes <= PANEL_CELLS // 4 else 1 for cells in fused.cells]
     loads = [
         max(cells * count / PANEL_CELLS, 1 / PANEL_GROUPS)
@@ -80,7 +110,7 @@ def plan_panels(layout: Layout, group_cells: int, lanes: int) -> tuple[Panel, ..
             steps = _members(layout, variables[g], members[g])
             groups.append(Group(offset, copies[g], fused.shapes[g], steps))
             offset += copies[g] * fused.cells[g]
-        panels.append(_panel(groups, [variables[g] for g in chosen], offset))
+        panels.append(_panel(groups, [variables[g] for g in chosen], offset, tuning))
     return tuple(panels)
 
 
@@ -98,24 +128,32 @@ def _members(layout: Layout, variables: Family, joined: list[int]) -> tuple[Memb
     return tuple(members)
 
 
-def _panel(groups: list[Group], variables: list[Family], cells: int) -> Panel:
+def _panel(groups: list[Group], variables: list[Family], used: int, tuning: Tuning) -> Panel:
+    cells = padded_size(used, PANEL_CELLS)
+    copies = tuning.copies if cells == PANEL_CELLS else 1
     columns = {v: None for group in variables for v in group}
     position = {v: column for column, v in enumerate(columns)}
     tables = np.zeros((PANEL_GROUPS, 4), np.uint32)
+    tables[:, 0] = _NOWHERE
     axes = np.zeros((PANEL_GROUPS, MOST_AXES, 2), np.uint32)  # padding has the stride 0
     for g, (group, names) in enumerate(zip(groups, variables, strict=True)):
-        passes = -(-len(names) // AXES_PER_PASS)
-        tables[g] = group.offset, group.lanes - 1, math.prod(group.shape), passes
+        lanes = (group.lanes - 1, math.prod(group.shape)) if copies == 1 else (copies - 1, cells)
+        tables[g] = group.offset, *lanes, -(-len(names) // AXES_PER_PASS)
         axes[g, :, 0] = position[names[0]]
         axes[g, : len(names)].T[:] = [position[v] for v in names], strides_of(group.shape)
     by_pass = axes.reshape(PANEL_GROUPS, -1, AXES_PER_PASS, 2).swapaxes(2, 3)
-    program = Program(
-        np.uint32(len(groups)), tables, by_pass.reshape(PANEL_GROUPS, -1, 2 * AXES_PER_PASS)
+    steps = np.uint32(-(-len(groups) // tuning.groups_per_step))
+    program = Program(steps, tables, by_pass.reshape(PANEL_GROUPS, -1, 2 * AXES_PER_PASS))
+
+    narrow = max(math.prod(group.shape) for group in groups) <= 2**16
+    # A loop of unknown length makes an accelerator stop and ask the host at each turn.
+    passes = max(int(tables[:, 3].max()), GROUP_WIDTH // AXES_PER_PASS)
+    shape = KernelShape(
+        "uint16" if narrow else "uint32",
+        tuning.groups_per_step,
+        passes if tuning.groups_per_step > 1 else None,
     )
-    index_type = "uint16" if tables[:, 2].max() <= 2**16 else "uint32"
-    return Panel(
-        tuple(columns), tuple(groups), padded_size(cells, PANEL_CELLS), program, index_type
-    )
+    return Panel(tuple(columns), tuple(groups), cells, copies, program, shape)
 
 
 def padded_size(size: int, least: int) -> int:

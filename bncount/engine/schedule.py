@@ -9,9 +9,9 @@ from bncount.core.labels import Name
 from bncount.core.layout import Family, Layout, shared_layout
 from bncount.core.parallel import core_count
 from bncount.data.batches import Batch
-from bncount.engine.gaps import complete_rows, variables_with_gaps
-from bncount.engine.panel import Span, Task, cut
-from bncount.kernels.plan import PANEL_CELLS, Panel, plan_panels
+from bncount.engine import device_rows, host_rows
+from bncount.engine.task import Span, Task, cut
+from bncount.kernels.plan import ACCELERATOR, CPU, PANEL_CELLS, Panel, Tuning, plan_panels
 
 _ROUND_CELLS = 2**25
 _ROUND_BATCHES = 256
@@ -26,6 +26,10 @@ def rounds(batches: Iterable[Batch], families: tuple[Family, ...]) -> Iterator[l
     pending: list[Batch] = []
     cells = 0
     for batch in batches:
+        if batch.device is not None:
+            yield from filter(None, [pending, [batch]])
+            pending, cells = [], 0
+            continue
         pending.append(batch)
         cells += batch.rows * len(batch.columns)
         if len(pending) == _ROUND_BATCHES or (
@@ -46,23 +50,27 @@ def round_tasks(
 ) -> tuple[list[Task], int | float]:
     """Return the tasks that count these batches, and the rows or weight that they count."""
     sizes = batches[-1].sizes
-    gaps = frozenset(() if missing == "raise" else set().union(*map(variables_with_gaps, batches)))
+    device, held = batches[0].device or device, device_rows if batches[0].device else host_rows
+    gaps = frozenset().union(*(held.variables_with_gaps(b, missing, names) for b in batches))
     rows = sum(batch.rows for batch in batches)
-    tuning = _group_cells(rows), _lanes(batches[0])
+    tuning, group_cells, lanes = tuning_for(device), _group_cells(rows), _lanes(batches[0])
 
     def spans(required: frozenset[int]) -> list[Span]:
-        return [Span(batch, 0, batch.rows, complete_rows(batch, required)) for batch in batches]
+        return [
+            Span(b, 0, b.rows, held.complete_rows(b, required) if required else None)
+            for b in batches
+        ]
 
     def tasks(chosen: Sequence[int], spare: frozenset[int], over: list[Span]) -> Iterator[Task]:
         layout = Layout(tuple(families[f] for f in chosen), _with_spare(sizes, spare))
-        panels = plan_panels(layout, *tuning)
+        panels = plan_panels(layout, group_cells, lanes, tuning)
         for panel in panels:
-            for run in cut(over, _task_rows(rows, panel, len(panels), batches[0].weights)):
-                yield Task(panel, chosen, run, names, sizes, gaps, device)
+            for run in cut(over, _task_rows(rows, panel, len(panels), batches[0])):
+                yield Task(panel, chosen, run, names, sizes, gaps, device, tuning)
 
     everything = range(len(families))
     counted = spans(gaps if missing == "drop" else frozenset())
-    total = sum(map(_weight, counted))
+    total = sum(map(held.weight, counted))
     if missing != "available" or not gaps:
         return list(tasks(everything, frozenset(), counted)), total
     # Missing cells go to a spare state. Where that would swell a large table, the family
@@ -75,18 +83,14 @@ def round_tasks(
     return found, total
 
 
+def tuning_for(device: Any) -> Tuning:
+    return CPU if device.platform == "cpu" else ACCELERATOR
+
+
 def _with_spare(sizes: tuple[int, ...], spare: frozenset[int]) -> tuple[int, ...]:
     if not spare and all(sizes):
         return sizes
     return tuple(max(size + (v in spare), 1) for v, size in enumerate(sizes))
-
-
-def _weight(span: Span) -> int | float:
-    weights, keep = span.batch.weights, span.keep
-    if weights is None:
-        return span.batch.rows if keep is None else int(np.count_nonzero(keep))
-    with np.errstate(over="ignore"):
-        return float((weights if keep is None else weights[keep]).sum(dtype=np.float64))
 
 
 def _group_cells(rows: int) -> int:
@@ -99,16 +103,20 @@ def _lanes(batch: Batch) -> int:
 
     Copies of the table break that chain, at the price of cache.
     """
-    if batch.rows < 2**12:
+    if batch.rows < 2**12 or batch.device is not None:
         return 1
     sample = np.array([c.values[:512] for c in batch.columns[:: len(batch.columns) // 32 + 1]])
     repeats = np.mean(sample[:, 1:] == sample[:, :-1])
     return 4 if repeats ** min(len(batch.columns), 8) > 0.1 else 1
 
 
-def _task_rows(rows: int, panel: Panel, panels: int, weights: np.ndarray | None) -> int:
-    cores = core_count()
-    most = _MOST_TASK_ROWS if weights is None else max(_MOST_WEIGHTED_ROWS, panel.cells)
+def _task_rows(rows: int, panel: Panel, panels: int, batch: Batch) -> int:
+    cores = core_count() if batch.device is None else 1
+    most = (
+        _MOST_TASK_ROWS
+        if batch.weights is None
+        else max(_MOST_WEIGHTED_ROWS * panel.copies, panel.cells)
+    )
     parts = -(-rows // most)
     if panels * parts < 4 * cores:  # too few tasks to even out by themselves
         parts = -(-parts // cores) * cores

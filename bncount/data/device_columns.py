@@ -1,0 +1,64 @@
+"""Columns that lie on an accelerator, or on several devices, and are counted there."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from bncount.core.errors import DataError
+
+_DLPACK_HOST = (1, 3)  # ordinary and pinned memory
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceColumn:
+    """Some rows of a 1-D array, or of column `position` of a 2-D one. Slicing copies nothing."""
+
+    array: jax.Array
+    position: int
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def __getitem__(self, rows: slice) -> "DeviceColumn":
+        kept = range(self.start, self.stop)[rows]
+        return replace(self, start=kept.start, stop=kept.stop)
+
+    @property
+    def device(self) -> Any:
+        return next(iter(self.array.devices()))
+
+    def values(self) -> jax.Array:
+        with jax.enable_x64(True):
+            rows = slice(self.start, self.stop)
+            return self.array[rows] if self.array.ndim == 1 else self.array[rows, self.position]
+
+
+def is_host(device: Any) -> bool:
+    return bool(device.platform == "cpu")
+
+
+def as_array(values: Any) -> Any:
+    """A JAX array if `values` is to be counted where it lies, else a NumPy array."""
+    if isinstance(values, np.ndarray):
+        return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    if isinstance(values, jax.core.Tracer):
+        raise TypeError("the data is being traced; call bncount outside jit, vmap and grad")
+    if not isinstance(values, jax.Array):
+        if not is_tensor(values):
+            return np.asarray(values)
+        if values.__dlpack_device__()[0] in _DLPACK_HOST:
+            return np.from_dlpack(values)
+        with jax.enable_x64(True):  # or 64-bit values would be cut short
+            values = jax.numpy.from_dlpack(values)
+    if not values.is_fully_addressable:
+        raise DataError("part of the array is on other hosts; count each host's shards and add up")
+    first, *others = values.devices()
+    return np.asarray(values) if is_host(first) and not others else values
+
+
+def is_tensor(values: Any) -> bool:
+    return hasattr(values, "__dlpack_device__") and hasattr(values, "shape")

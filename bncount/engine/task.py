@@ -1,0 +1,67 @@
+"""The unit of counting work: one panel over some rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bncount.core.labels import Name
+from bncount.data.batches import Batch
+from bncount.kernels.plan import Panel, Tuning
+
+
+class Span(NamedTuple):
+    """Some rows of a batch."""
+
+    batch: Batch
+    start: int
+    stop: int
+    keep: Any  # a boolean array of which of the batch's rows count; None for all
+
+
+class Block(NamedTuple):
+    """What one call of the kernel reads."""
+
+    codes: Any
+    weights: Any
+    tiles: int
+    tile: int
+
+
+@dataclass(frozen=True)
+class Task:
+    panel: Panel
+    families: Sequence[int]  # for each family that the plan numbers, its position in the request
+    spans: list[Span]
+    names: Sequence[Name]
+    sizes: Sequence[int]
+    gaps: frozenset[int]  # variables that may have missing cells
+    device: Any
+    tuning: Tuning
+
+    @property
+    def weighted(self) -> bool:
+        return self.spans[0].batch.weights is not None
+
+    @property
+    def limits(self) -> np.ndarray:
+        """The size of each of the panel's variables, in the type that holds their codes."""
+        sizes = [self.sizes[v] for v in self.panel.variables]
+        return np.array(sizes, np.min_scalar_type(max(sizes)))
+
+
+def cut(spans: Sequence[Span], most_rows: int) -> Iterator[list[Span]]:
+    """Regroup spans into runs of `most_rows` rows; the last may be shorter."""
+    run, room = [], most_rows
+    for span in spans:
+        start = span.start
+        while start < span.stop:
+            stop = min(span.stop, start + room)
+            run.append(Span(span.batch, start, stop, span.keep))
+            start, room = stop, room - (stop - start)
+            if not room:
+                yield run
+                run, room = [], most_rows
+    if run:
+        yield run
