@@ -80,17 +80,15 @@ def count(
 
     final, moves = {}, []
     for position, book in enumerate(reader.codebooks):
-        found, labels = book.states()
-        if missing == "drop" and book.is_discovered:  # as if the dropped rows were never there
-            counted = occurring(tables[position])
-            kept = {label for label, is_counted in zip(labels, counted, strict=True) if is_counted}
-            found = tuple(filter(kept.__contains__, found))
+        # With "drop" it is as if the dropped rows were never there.
+        found, labels = book.states(occurring(tables[position]) if missing == "drop" else None)
         final[book.name] = found
         moves.append(move_between(labels, found))
     if any(moves):
         for position, family in enumerate(graph._families):
             tables[position] = reindex(tables[position], [moves[v] for v in family])
-    return Counts(graph, final, flatten(tables), n_rows, frozenset(declared.keys() & final.keys()))
+    closed = frozenset(book.name for book in reader.codebooks if book.is_closed)
+    return Counts(graph, final, flatten(tables), n_rows, closed)
 
 
 def _check_declared(graph: Graph, declared: Mapping[Name, Any]) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import as_graph
-from bncount.core.labels import LabelIndex, Name, States, StatesLike, declared_states
+from bncount.core.labels import LabelIndex, Name, OpenStates, States, StatesLike, declared_states
 from bncount.core.layout import flatten, occurring
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables
@@ -121,7 +121,10 @@ class Model(NodeTables):
                 data = count(
                     self._graph,
                     data,
-                    states={node: self._states[node] for node in self._counts._declared},
+                    states={
+                        node: labels if node in self._counts._declared else OpenStates(labels)
+                        for node, labels in self._states.items()
+                    },
                     weights=weights,
                     missing=missing,
                     unknown=unknown,

@@ -2,6 +2,7 @@
 
 import math
 import tracemalloc
+from decimal import Decimal
 
 import networkx as nx
 import numpy as np
@@ -37,6 +38,7 @@ GOOD = xy("a0 b1")
         (GOOD | {"Y": np.array([0, 256])}, {"states": {"Y": 3}}, "'Y' has the label 256"),
         (GOOD | {"Y": np.array([0, 2**32 + 1])}, {"states": {"Y": 3}}, "label 4294967297"),
         (GOOD | {"Y": np.array([1, 0.5])}, {}, "'Y' holds 0.5.*bin it"),
+        (GOOD | {"Y": [Decimal(1), Decimal("0.37")]}, {}, "'Y' holds 0.37"),
         (GOOD | {"Y": [1, math.inf]}, {}, "'Y' holds inf"),
         (GOOD, {"states": {"X": ["a", "b", "a"]}}, "'X' hold 'a' more than once"),
         (GOOD, {"states": {"X": ["a", None]}}, "'X' hold a missing value"),

@@ -114,3 +114,10 @@ def test_update_keeps_declared_states_closed():
     with pytest.raises(bn.DataError, match="label 'z'"):
         model.update(xy("z0"))
     assert model.update(xy("z0"), unknown="missing", missing="drop") == model
+
+
+def test_update_builds_on_the_earlier_states():
+    model = bn.fit(XY, {"X": pd.Categorical([1.5], [2.5, 1.5]), "Y": [0]})
+    model = model.update({"X": [1.5, 1], "Y": [None, None]}, missing="available")
+    assert model.counts["X"].states["X"] == (2.5, 1.5, 1)
+    assert model.counts["X"].values.tolist() == [0, 2, 1]

@@ -48,7 +48,11 @@ SAVED_FORMS = {
     "trailing delimiters": "X,Y,\na,0,\nb,1,\nb,1,\n",
     "trailing in rows": "X,Y\na,0,\nb,1,\nb,1,\n",
     "whole floats": "X,Y\na,0.0\nb,1.0\nb,1\n",
-    "joined files": "X,Y,note\na,0,n\nX,Y,note\nb,1,\nb,1,\n",
+    "a delimiter in spaced quotes": 'X, note, Y\na, "p,q", 0\nb, r, 1\nb, "s\nt", 1\n',
+    "title with a comma": "Survey, 2026\nX,Y\na,0\nb,1\nb,1\n",
+    "title of the names": "x,y,\n,,\nX,Y,Z\na,0,1\nb,1,1\nb,1,1\n",
+    "unquoted row names": "X,Y\n1,a,0\n2,b,1\n3,b,1\n",
+    "blank headings": "X,,,Y\na,1,1,0\nb,1,1,1\nb,1,1,1\n",
 }
 
 
@@ -59,7 +63,9 @@ def test_each_form_gives_the_clean_counts(saved, text):
     assert counts["Y"].values.tolist() == [[1, 0], [0, 2]]
 
 
-@pytest.mark.parametrize("form", sorted(SAVED_FORMS.keys() - {"lower case", "padded title"}))
+@pytest.mark.parametrize(
+    "form", sorted(SAVED_FORMS.keys() - {"lower case", "title with a comma", "title of the names"})
+)
 def test_encode_finds_the_header_without_a_graph(saved, form):
     data = bn.encode(saved(SAVED_FORMS[form]))
     assert bn.count(XY, data) == bn.count(XY, xy("a0 b1 b1"))
@@ -150,12 +156,39 @@ def test_compression(saved, suffix, codec):
         ("X,Z\na,0\n", r"no column 'Y'; its columns are \['X', 'Z'\]"),
         ("X,Y\n0.5,0\n", "'X' holds 0.5"),
         ("", "empty"),
+        ("X,Y\nParis, TX,0\nRome, GA,1\n", "3 cells where 2"),
+        ('X,Y,note\na,0,"big\nb,1,\nb,1,"small\nb,1,\n', "stray quote.*big"),
+        ("\ufeffX,Y,note\na,0,\n" * 2, "repeats the header"),
+        ("p,q\nX,b\nX,Y\na,b\n", "no column 'X'"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_errors_name_the_file_and_the_cause(saved, content, message):
     with pytest.raises(bn.DataError, match=rf"rows\.csv: .*{message}"):
         bn.count(XY, saved(content))
+
+
+def test_a_row_of_data_is_not_taken_for_the_header(saved):
+    with pytest.raises(bn.DataError, match=r"no column 0.*scan_csv"):
+        bn.count([(0, 1)], saved("1,1\n1,0\n0,0\n"))
+    with pytest.raises(bn.DataError, match="no column 'rain'"):
+        bn.count("[rain]", saved("weather,wet\nsun,no\nrain,yes\nsun,no\n"))
+    for text in "Smoker\n\nsmoker\nyes\nno\n", "Survey\nsmoker\nyes\nno\n":
+        assert bn.count("[smoker]", saved(text)).states["smoker"] == ("no", "yes")
+
+
+@pytest.mark.parametrize("cell", ["true", "TRUE", "True"])
+def test_booleans_find_their_text(saved, cell):
+    flags, path = {"X": [False, True]}, saved(f"X\n{cell}\n")
+    model = bn.fit("[X]", flags)
+    assert model.log_likelihood(path) == pytest.approx(-0.693147)
+    for counts in model.update(path).counts, bn.count("[X]", [path, flags]):
+        assert counts["X"].values.tolist() == [1, 2]
+
+
+def test_update_types_a_file_as_one_fit_would(saved):
+    model = bn.fit("[X]", saved("X\n1.0\n1.5\nbeta\n")).update(saved("X\n1.0\n1.5\n"))
+    assert model.counts["X"] == bn.Table([2, 2, 1], {"X": ["1.0", "1.5", "beta"]})
 
 
 def test_letter_case_must_be_unambiguous(saved):

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from collections import Counter
+from datetime import date
 
 import duckdb
 import numpy as np
@@ -139,6 +140,44 @@ def test_long_text_columns(labels, kind, seed):
     column = pa.array(["cut", *values], kind)
     counts = bn.count("[X]", {"X": pa.chunked_array([column[1:99], column[99:]])}, missing="drop")
     assert nonzero(counts["X"]) == Counter((value,) for value in values if value is not None)
+
+
+@pytest.mark.parametrize("null", [[], [None]])
+def test_dictionaries_that_arrow_cannot_merge(null):
+    def part(first):
+        labels = [f"k{i}" for i in range(first, first + 100)]
+        return pa.table(
+            {"X": pa.DictionaryArray.from_arrays(np.arange(100, dtype="i1"), labels + null)}
+        )
+
+    parts = [part(0), part(50)]
+    for data in parts, iter(parts), pa.concat_tables(parts), [{"X": p["X"]} for p in parts]:
+        assert bn.count("[X]", data)["X"] == bn.Table(
+            [1] * 50 + [2] * 50 + [1] * 50, {"X": [f"k{i}" for i in range(150)]}
+        )
+
+
+def test_dates_and_intervals_in_several_containers(tmp_path):
+    days = pl.DataFrame({"X": [date(2026, 1, 1), date(2026, 1, 2)]})
+    days.write_csv(tmp_path / "days.csv")
+    bins = pd.DataFrame({"X": pd.cut([1, 3], [0, 2, 4])})
+    for parts in (
+        [days, days.to_pandas()],
+        [days.to_pandas(), tmp_path / "days.csv"],
+        [bins, pa.table(bins)],
+        [bins, pa.table(bn.encode(bins))],
+    ):
+        assert bn.count("[X]", parts)["X"].values.tolist() == [2, 2]
+        assert sum(bn.count("[X]", part) for part in parts)["X"].values.tolist() == [2, 2]
+
+
+def test_the_order_of_categories_survives_a_stream():
+    parts = [
+        {"X": ["b", "z"]},
+        {"X": pd.Categorical(["lo"], ["lo", "hi"])},
+        {"X": pd.Categorical(["a"])},
+    ]
+    assert bn.count("[X]", parts).states["X"] == ("lo", "hi", "a", "b", "z")
 
 
 def test_a_polars_enum_gives_its_order_and_unused_states():

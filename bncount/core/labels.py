@@ -3,6 +3,8 @@
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from datetime import date, datetime, time
+from decimal import Decimal
 from functools import cached_property
 from numbers import Number
 from typing import Any, TypeAlias
@@ -19,6 +21,10 @@ StatesLike: TypeAlias = Mapping[Any, int | Iterable[Label]]
 _PLAIN_TYPES = frozenset({str, int, bool})
 
 
+class OpenStates(tuple[Label, ...]):
+    """States from an earlier fit. Unlike declared ones, they admit new labels."""
+
+
 def plain(value: Any) -> Any:
     """Turn a NumPy scalar into a Python one, and a whole float into an integer."""
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -29,6 +35,8 @@ def plain(value: Any) -> Any:
         return float(str(value))  # float32(0.1) must find the state 0.1
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return int(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -50,7 +58,7 @@ def declared_labels(name: Name, spec: Any) -> Sequence[Label]:
     if isinstance(spec, str | bytes | Set) or not np.iterable(spec):
         raise TypeError(f"the states of {name!r} must be a list of labels or a size, not {spec!r}")
     labels: Any = spec
-    if not isinstance(labels, range):
+    if not isinstance(labels, range | OpenStates):
         labels = tuple(labels.tolist() if hasattr(labels, "devices") else labels)  # JAX arrays
         if not are_plain(labels):
             labels = tuple(map(plain, labels))
@@ -78,25 +86,52 @@ def sort_labels(labels: Iterable[Any]) -> tuple[Label, ...]:
         return tuple(sorted(distinct, key=lambda label: (type(label).__name__, repr(label))))
 
 
+def text_of(label: Label) -> str:
+    """The label as a CSV file would hold it."""
+    return str(label).removesuffix(" 00:00:00") if isinstance(label, datetime) else str(label)
+
+
+def _spellings(label: Label) -> tuple[str, ...]:
+    """Programs write a boolean as True, TRUE or true."""
+    text = text_of(label)
+    return (text, text.upper(), text.lower()) if isinstance(label, bool) else (text,)
+
+
 def unmix(labels: Sequence[Label]) -> Sequence[Label]:
-    """Spell numbers as text where they share a column with text, as a CSV file would."""
+    """Where a column's labels differ in type, make those equal that are the same value.
+
+    Beside text, other labels become text, as they would in a CSV file.
+    """
     types = set(map(type, labels))
-    if str not in types or len(types) == 1:
+    if len(types) == 1:
         return labels
-    return [str(label) if isinstance(label, Number) else label for label in labels]
+    if str not in types:
+        if not any(issubclass(kind, datetime) for kind in types):
+            return labels
+        return [datetime.combine(x, time()) if type(x) is date else x for x in labels]
+    texts = {label for label in labels if type(label) is str}
+    cases = [case for case in (str.upper, str.lower) if texts & {case("True"), case("False")}]
+    case = str if texts & {"True", "False"} or not cases else cases[0]
+
+    def spell(label: Label) -> Label:
+        text = case(str(label)) if isinstance(label, bool) else text_of(label)
+        return text if isinstance(label, Number | date) or text in texts else label
+
+    return list(map(spell, labels))
 
 
 def union(first: tuple[Label, ...], second: tuple[Label, ...]) -> tuple[Label, ...]:
-    """Join two lists of states, keeping an order that someone chose."""
-    if first == second:
+    """Join two lists of states. An order that someone chose goes first, and the rest is sorted."""
+    if first == second or not second:
         return first
-    for whole, part in (first, second), (second, first):
-        if LabelIndex(whole).holds(part):
+    chosen = [states for states in (first, second) if states != sort_labels(states)]
+    for whole in chosen or (first, second):
+        if LabelIndex(whole).holds(second if whole is first else first):
             return whole
-    joined = tuple(dict.fromkeys(unmix(first + second)))
-    if first == sort_labels(first) and second == sort_labels(second):
-        return sort_labels(joined)
-    return joined
+    lead = max(chosen, key=len, default=())
+    labels = unmix(lead + first + second)
+    head = dict.fromkeys(labels[: len(lead)])
+    return (*head, *sort_labels(label for label in labels if label not in head))
 
 
 class LabelIndex:
@@ -108,17 +143,14 @@ class LabelIndex:
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
-        return {str(state): position for position, state in enumerate(self._states)}
+        return {text: i for i, state in enumerate(self._states) for text in _spellings(state)}
 
     def find(self, label: Label) -> int:
         """Return the label's position, or -1."""
         label = plain(label)
         if label in self._by_value:
             return self._by_value[label]
-        text = str(label)
-        # R and model files write TRUE or true, which pandas reads as a boolean.
-        spellings = (text, text.upper(), text.lower()) if isinstance(label, bool) else (text,)
-        return next((self._by_text[s] for s in spellings if s in self._by_text), -1)
+        return next((self._by_text[s] for s in _spellings(label) if s in self._by_text), -1)
 
     def positions(self, labels: Sequence[Label]) -> np.ndarray:
         found = list(map(self._by_value.get, labels))

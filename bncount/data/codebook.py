@@ -1,6 +1,7 @@
 """Gives the labels of one variable codes that hold across batches."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from bncount.core.labels import (
     Label,
     LabelIndex,
     Name,
+    OpenStates,
     are_plain,
     is_missing,
     plain,
@@ -18,7 +20,7 @@ from bncount.core.labels import (
     union,
 )
 from bncount.data.coded import Coded, code_dtype
-from bncount.data.spelling import Spelling, settle, trimmed
+from bncount.data.spelling import Spelling, settle
 
 MISSING = -1
 _UNMET = -2
@@ -69,38 +71,49 @@ class Codebook:
         self.name = name
         self.labels: list[Label] = []  # by code
         self._codes: dict[Label, int] = {}
-        self._declared = None if declared is None else LabelIndex(declared)
         self._missing, self._unknown = missing, unknown
-        self._categories: tuple[Label, ...] = ()
+        self._declared: LabelIndex | None = None
+        # Categories are states whether used or not, and the longest list of them sets the order.
+        self._categories: set[int] = set()
+        self._order: Sequence[int] = ()
         if declared is not None:
             self._adopt(declared)
+            self._note_categories(range(len(declared)))
+            self._declared = None if isinstance(declared, OpenStates) else LabelIndex(declared)
 
     @property
-    def is_discovered(self) -> bool:
-        """Whether the states are just the values seen."""
-        return self._declared is None and not self._categories
+    def is_closed(self) -> bool:
+        return self._declared is not None
 
-    def states(self) -> tuple[tuple[Label, ...], Sequence[Label]]:
-        """Return the final states, and the final label of each code."""
+    def states(
+        self, counted: np.ndarray | None = None
+    ) -> tuple[tuple[Label, ...], Sequence[Label]]:
+        """Return the final states, and the final label of each code.
+
+        If `counted` marks some codes, other labels that were merely seen are left out.
+        """
         if not self.labels:
             raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
-        if self._declared is not None or len(self.labels) == len(self._categories):
-            states = self._categories or tuple(self.labels)
-            return states, tuple(self.labels)
+        if self._order == range(len(self.labels)):
+            return tuple(self.labels), tuple(self.labels)
         labels = tuple(settle(self.labels))
-        seen = sort_labels(labels)
-        return (union(self._categories, seen) if self._categories else seen), labels
+        ordered = dict.fromkeys(labels[code] for code in self._order)
+        kept = (
+            range(len(labels)) if counted is None else {*np.flatnonzero(counted), *self._categories}
+        )
+        rest = sort_labels(labels[code] for code in kept if labels[code] not in ordered)
+        return (union(tuple(ordered), rest) if ordered else rest), labels
 
     def admit(self, coded: Coded) -> Column:
         """Learn the column's new labels, and say how to recode it."""
         na_values = coded.na_values
         labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
         takes_all = coded.are_states and self._declared is None
-        if takes_all:
-            self._categories = union(self._categories, tuple(labels)) if self.labels else (*labels,)
-            if not self.labels:
-                self._adopt(labels)
+        if takes_all and not self.labels:
+            self._adopt(labels)
         if na_values is None and list(labels) == self.labels[: len(labels)]:
+            if takes_all:
+                self._note_categories(range(len(labels)))
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
         known = self._codes if na_values is None else {}
@@ -118,9 +131,15 @@ class Codebook:
                     codes[position] = self._code_of_value(label, takes_all)
                 else:
                     codes[position] = self._code_of_text(str(label), na_values)
-            if na_values is not None and len(self.labels) > size:
-                self._refuse_fractions()
+            if na_values is not None:
+                self._refuse_fractions(self.labels[size:])
+        if takes_all:
+            self._note_categories([code for code in codes if code != MISSING])
         return self._column(coded, codes)
+
+    def _note_categories(self, codes: Sequence[int]) -> None:
+        self._categories.update(codes)
+        self._order = max(self._order, codes, key=len)
 
     def _adopt(self, labels: Sequence[Label]) -> None:
         self.labels = list(labels)
@@ -139,12 +158,12 @@ class Codebook:
             return self._code_of_missing(repr(label))
         if self._declared is not None:
             return self._declared_code(label, self._declared.find(label))
-        if isinstance(label, float) and not is_state:
+        if isinstance(label, float | Decimal) and not is_state:
             raise self._fraction_error(label)
         return self._add(label)
 
     def _code_of_text(self, cell: str, na_values: frozenset[str]) -> int:
-        spelling = Spelling(trimmed(cell))
+        spelling = Spelling(cell.strip())
         if self._declared is not None:
             for label in cell, spelling.text:
                 if (code := self._declared.find(label)) >= 0:
@@ -181,17 +200,16 @@ class Codebook:
             f" {preview(self.labels)}; add it to states=, or pass unknown='missing'"
         )
 
-    def _refuse_fractions(self) -> None:
-        if not all(
-            isinstance(label, Spelling) and label.number is not None for label in self.labels
-        ):
-            return
-        for label in settle(self.labels):
-            if isinstance(label, float):
-                raise self._fraction_error(label)
+    def _refuse_fractions(self, new: Sequence[Any]) -> None:
+        """Cells such as 1.5 are refused, unless other cells show the column to be text."""
+        for number in (spelling.number for spelling in new):
+            if isinstance(number, float) and number not in self._codes:
+                if str not in map(type, settle(self.labels)):
+                    raise self._fraction_error(number)
+                return
 
-    def _fraction_error(self, value: float) -> DataError:
+    def _fraction_error(self, value: float | Decimal) -> DataError:
         return DataError(
-            f"column {self.name!r} holds {value!r}, which is not a whole number; bin it first"
+            f"column {self.name!r} holds {value}, which is not a whole number; bin it first"
             " (with pandas.cut, say), or list its values in states="
         )

@@ -117,24 +117,39 @@ def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
 
 def _code_arrow(name: Name, column: Any) -> Coded:
     kind = column.type
-    if pa.types.is_nested(kind):
+    if pa.types.is_nested(kind.value_type if pa.types.is_dictionary(kind) else kind):
         raise DataError(f"column {name!r} holds values that cannot be labels ({kind})")
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        if not column.null_count:
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_floating(kind):
+        if not column.null_count or pa.types.is_floating(kind):  # whose nulls become NaN
             return _code_numpy(name, np.asarray(column), np.ma.nomask)
         filled = column.fill_null(pa.scalar(False).cast(kind))
         return _code_numpy(name, np.asarray(filled), np.asarray(column.is_null()))
     if kind in _TEXT_TYPES and (coded := code_short_text(column)) is not None:
         return coded
     if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
-        return _code_objects(name, column.to_pylist())
+        return _code_objects(name, _python_values(column))
     return from_dictionary(column if pa.types.is_dictionary(kind) else pc.dictionary_encode(column))
+
+
+def _python_values(array: Any) -> list[Any]:
+    from_pandas = getattr(array.type, "extension_name", "").startswith("pandas.")
+    return array.to_pandas().tolist() if from_pandas else array.to_pylist()  # intervals, periods
 
 
 def from_dictionary(column: Any) -> Coded:
     if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return from_indices(column.indices, column.dictionary.to_pylist())
+        try:
+            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            # Arrow cannot merge dictionaries that hold a null, or outgrow their index type.
+            return _merged([from_dictionary(chunk) for chunk in column.chunks])
+    return from_indices(column.indices, _python_values(column.dictionary))
+
+
+def _merged(parts: list[Coded]) -> Coded:
+    index: dict[Label, int] = defaultdict(itertools.count().__next__)
+    codes = [np.array([*map(index.__getitem__, p.labels), -1], np.int32)[p.codes] for p in parts]
+    return Coded(np.concatenate(codes), list(index), gaps=any(part.gaps for part in parts))
 
 
 def from_indices(indices: Any, labels: Sequence[Label]) -> Coded:

@@ -8,16 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as pacsv
 
-from bncount.core.errors import DataError
+from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
 from bncount.core.parallel import parallel_map
 from bncount.data.coded import Coded
 from bncount.data.columns import code_column
 from bncount.data.csv_header import Header
-from bncount.data.spelling import trimmed
+from bncount.data.csv_quotes import refuse_stray_quotes, without_spaces_before_quotes
 
 BLOCK_BYTES = 2**24
 _LONGEST_QUOTE = 2**26
+_ADDED_LINES = 3  # the line ends that `attempt` puts around a block
 _END_MARK = "\x1fend of block\x1f"
 
 
@@ -90,11 +91,15 @@ def _last_row(header: Header) -> str:
 
 def _parse(block: bytes, header: Header) -> Rows | DataError | _OpenQuote:
     try:
+        block = without_spaces_before_quotes(block, header.delimiter)
         table = _table(block, header, list(header.positions.values()))
         if table is None:
             return _OpenQuote()
+        refuse_stray_quotes(block, header.delimiter, len(table) + _ADDED_LINES)
         columns = {name: code_column(name, table[str(i)]) for name, i in header.positions.items()}
-        return _without_filler(Rows(columns, len(table)), block, header)
+        rows = Rows(columns, len(table))
+        _refuse_second_header(rows, block, header)
+        return _without_blank_rows(rows, block, header)
     except DataError as error:
         return error
 
@@ -139,39 +144,49 @@ def _table(block: bytes, header: Header, positions: list[int]) -> Any:
     return table if closed else None
 
 
-def _without_filler(rows: Rows, block: bytes, header: Header) -> Rows:
-    """Spreadsheets save a blank row as a line of delimiters, and joined files repeat the header."""
+def _without_blank_rows(rows: Rows, block: bytes, header: Header) -> Rows:
+    """Spreadsheets save a blank row as a line of delimiters."""
+    blank = _rows_spelled([""] * header.width, rows, block, header, only_there=False)
+    if blank is None:
+        return rows
+    columns = {name: coded.with_codes(coded.codes[~blank]) for name, coded in rows.columns.items()}
+    return Rows(columns, rows.count - int(blank.sum()))
 
-    def rows_spelled(cells: list[str], only_there: bool) -> np.ndarray | None:
-        wanted = [(rows.columns[name], cells[i]) for name, i in header.positions.items()]
-        found = _rows_equal_to(wanted, only_there)
-        if wanted and (found is None or len(wanted) == header.width):
-            return found
-        columns = (code_column("", c) for c in _table(block, header, list(range(header.width))))
-        return _rows_equal_to(zip(columns, cells, strict=True), only_there)
+
+def _refuse_second_header(rows: Rows, block: bytes, header: Header) -> None:
+    # A row such as "a,b" or "0,1,2,3" may well be data that equals the header.
+    cells = header.cells or []
+    if sum(len(cell) for cell in cells if not cell.isdigit()) < 4:
+        return
+    if _rows_spelled(cells, rows, block, header, only_there=True) is not None:
+        raise DataError(
+            f"a row repeats the header {preview(cells)}; if files were joined, pass them as a list"
+            " or a glob, and if the row is data, rename the columns"
+        )
+
+
+def _rows_spelled(
+    cells: list[str], rows: Rows, block: bytes, header: Header, only_there: bool
+) -> np.ndarray | None:
+    """Mark the rows made of `cells`, if any. `only_there` wants those cells in no other row."""
+
+    def search(columns: Iterable[tuple[Coded, str]]) -> np.ndarray | None:
+        found: Any = None
+        for coded, text in columns:
+            labels = (str(label).removeprefix("\ufeff").strip() for label in coded.labels)
+            codes = [code for code, label in enumerate(labels) if label == text]
+            matches = np.isin(coded.codes, codes) if codes else np.False_
+            if only_there and found is not None and not np.array_equal(found, matches):
+                return None
+            found = matches if found is None else found & matches
+            if not found.any():
+                return None
+        return found
 
     if header.width == 1 or not rows.count:
-        return rows
-    filler = [rows_spelled([""] * header.width, False)]
-    # A row such as "a,b" or "0,1,2,3" may well be data that equals the header.
-    if header.cells and sum(len(cell) for cell in header.cells if not cell.isdigit()) >= 4:
-        filler.append(rows_spelled(header.cells, True))
-    if all(found is None for found in filler):
-        return rows
-    keep = ~np.any([found for found in filler if found is not None], axis=0)
-    columns = {name: coded.with_codes(coded.codes[keep]) for name, coded in rows.columns.items()}
-    return Rows(columns, int(keep.sum()))
-
-
-def _rows_equal_to(cells: Iterable[tuple[Coded, str]], only_there: bool) -> np.ndarray | None:
-    """Mark the rows with each column's given text, which `only_there` wants in no other row."""
-    found: Any = None
-    for coded, text in cells:
-        codes = [code for code, label in enumerate(coded.labels) if trimmed(str(label)) == text]
-        matches = np.isin(coded.codes, codes) if codes else np.False_
-        if only_there and found is not None and not np.array_equal(found, matches):
-            return None
-        found = matches if found is None else found & matches
-        if not found.any():
-            return None
-    return found
+        return None
+    found = search((rows.columns[name], cells[i]) for name, i in header.positions.items())
+    if rows.columns and (found is None or len(rows.columns) == header.width):
+        return found
+    whole = _table(block, header, list(range(header.width)))  # the other columns decide
+    return search(zip((code_column("", column) for column in whole), cells, strict=True))

@@ -27,6 +27,7 @@ class Header:
 
 class _Row(NamedTuple):
     cells: list[str]
+    start: int
     end: int
 
 
@@ -49,8 +50,9 @@ def find_header(
 
     guess = _likeliest_header(tables)
     mark, line = guess if wanted is None else _header_with(wanted, tables, guess)
-    cells, end = tables[mark][line]
-    cells = _fitted_to_rows(cells, [row.cells for row in tables[mark][line + 1 :]])
+    cells, start, end = tables[mark][line]
+    like_r = text[start] == '"' or mark == "\t"
+    cells = _fitted_to_rows(cells, [row.cells for row in tables[mark][line + 1 :]], like_r)
     if wanted is None:
         wanted = [cell for cell in cells if cell]  # not R's row names, or pandas' index
     positions = _positions(
@@ -71,6 +73,7 @@ def _rows(text: str, delimiter: str) -> Iterator[_Row]:
 
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " ")
     while True:
+        start = end
         try:
             cells = [cell.strip() for cell in next(reader)]
         except StopIteration:
@@ -78,40 +81,62 @@ def _rows(text: str, delimiter: str) -> Iterator[_Row]:
         except csv.Error:  # a wide line is one huge cell under the wrong delimiter
             cells = ["?"]
         if any(cells):
-            yield _Row(cells, end)
+            yield _Row(cells, start, end)
 
 
 def _likeliest_header(tables: dict[str, list[_Row]]) -> tuple[str, int]:
-    """The first full row, under the delimiter that splits the most rows alike."""
+    """The first row that is no title, under the delimiter that splits the most rows alike."""
     best, guess = (0, 0), (next(iter(tables)), 0)
     for mark, rows in tables.items():
         times, width = max((n, w) for w, n in Counter(len(row.cells) for row in rows).items())
         if width > 1 and (times, width) > best:
-            filled = [sum(map(bool, row.cells)) for row in rows]
-            least = max(max(filled) - 1, min(max(filled), 2))  # row names have no heading
-            full = (i for i, n in enumerate(filled) if n >= least and len(rows[i].cells) <= width)
-            best, guess = (times, width), (mark, next(full, 0))
+            lines = (i for i, row in enumerate(rows) if _spans_the_table(row.cells, width))
+            best, guess = (times, width), (mark, next(lines, 0))
     return guess
+
+
+def _spans_the_table(cells: list[str], width: int) -> bool:
+    """A title is shorter or longer, or padded with blanks. Row names have no heading."""
+    reach = max(position for position, cell in enumerate(cells, 1) if cell)
+    return len(cells) <= width and reach >= max(width - 1, min(width, 2))
 
 
 def _header_with(
     wanted: Sequence[Name], tables: dict[str, list[_Row]], guess: tuple[str, int]
 ) -> tuple[str, int]:
-    keys = {str(name).strip().casefold() for name in wanted}
+    names = {str(name).strip() for name in wanted}
+    folded = set(map(str.casefold, names))
 
-    def found(place: tuple[str, int]) -> int:
-        return len(keys.intersection(map(str.casefold, tables[place[0]][place[1]].cells)))
+    def found(place: tuple[str, int]) -> tuple[int, int]:
+        cells = tables[place[0]][place[1]].cells
+        return len(folded.intersection(map(str.casefold, cells))), len(names.intersection(cells))
 
-    # The guess goes first: a title may happen to hold the name of a graph's only node.
-    places = [guess] + [
-        (mark, i) for i in range(_SEARCHED_ROWS) for mark in tables if i < len(tables[mark])
-    ]
-    if found(guess) == len(keys):
+    if found(guess)[1] == len(names):
         return guess
-    return max(places, key=found)
+    places = [(m, i) for i in range(_SEARCHED_ROWS) for m in tables if i < len(tables[m])]
+    better = (place for place in places if found(place) > found(guess))
+    return max(
+        (p for p in better if not _looks_like_data(tables[p[0]], p[1], names)),
+        key=found,
+        default=guess,
+    )
 
 
-def _fitted_to_rows(cells: list[str], rows: list[list[str]]) -> list[str]:
+def _looks_like_data(rows: list[_Row], line: int, names: set[str]) -> bool:
+    """Whether a row that holds the wanted names more likely holds them as labels."""
+    row, above = rows[line], rows[line - 1]
+    if not line or above.end < row.start or not _spans_the_table(above.cells, len(row.cells)):
+        return False
+    # What stands above could be a title with a comma in it, but only on good evidence.
+    others = [other.cells for other in rows if other is not row]
+    recurs = any(a and a == b for cells in others for a, b in zip(cells, row.cells, strict=False))
+    under_a_title = (
+        line == 1 and len(row.cells) == 1 and above.cells[0].casefold() != row.cells[0].casefold()
+    )
+    return recurs or any(map(str.isdigit, names)) or not (len(names) > 1 or under_a_title)
+
+
+def _fitted_to_rows(cells: list[str], rows: list[list[str]], like_r: bool) -> list[str]:
     """Give the header a blank cell where every row has one cell more."""
     if not rows or any(len(row) != len(cells) + 1 for row in rows):
         if rows and not cells[-1] and all(len(row) == len(cells) - 1 for row in rows):
@@ -119,7 +144,9 @@ def _fitted_to_rows(cells: list[str], rows: list[list[str]]) -> list[str]:
         return cells
     if not any(row[-1] for row in rows):
         return [*cells, ""]  # each row ends in a delimiter
-    if len({row[0] for row in rows}) == len(rows) > 1:
+    firsts = {row[0] for row in rows}
+    numbered = len(cells) > 1 and len(rows) > 1 and all(map(str.isdigit, firsts))
+    if len(firsts) == len(rows) and (like_r or numbered):
         return ["", *cells]  # R's write.table has no heading for the row names
     return cells
 

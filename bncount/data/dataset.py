@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.core.errors import DataError, optional_import, preview
-from bncount.core.labels import States, StatesLike, declared_states
+from bncount.core.labels import Label, States, StatesLike, declared_states
 from bncount.data.arrays import column_chunks
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.coded import Coded, code_dtype
@@ -81,7 +81,7 @@ class Dataset:
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """Stream the rows as dictionary columns."""
-        dictionaries = [pa.array(labels) for labels in self._states.values()]
+        dictionaries = list(map(_arrow_labels, self._states.values()))
 
         def batch(start: int, stop: int) -> Any:
             with jax.enable_x64(True):
@@ -98,6 +98,14 @@ class Dataset:
         batches = (batch(start, start + _ARROW_BATCH_ROWS) for start in starts)
         reader = pa.RecordBatchReader.from_batches(batch(0, 0).schema, batches)
         return reader.__arrow_c_stream__(requested_schema)
+
+
+def _arrow_labels(labels: tuple[Label, ...]) -> Any:
+    """Labels that share no Arrow type, such as intervals, go as text."""
+    try:
+        return pa.array(labels)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        return pa.array(map(str, labels))
 
 
 def dataset_chunks(dataset: Dataset, names: Names) -> Iterator[Chunk]:

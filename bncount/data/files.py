@@ -111,6 +111,8 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def _is_data(path: Path) -> bool:
+    if _suffix(path) in _PARQUET_SUFFIXES | _CSV_SUFFIXES:
+        return not path.name.startswith((".", "~$"))
     is_note = path.suffix.lower() in _NOTES or path.stem.upper() in ("README", "LICENSE")
     return not (is_note or _is_hidden(path.name))
 
@@ -122,7 +124,7 @@ def _in_drafts(match: Path, pattern: Path) -> bool:
 
 def _is_hidden(name: str) -> bool:
     """Writers keep their bookkeeping under names such as _SUCCESS and .part-0.crc."""
-    return name.startswith((".", "_", "~$")) and "=" not in name
+    return name.startswith((".", "_")) and "=" not in name
 
 
 def _suffix(file: Path) -> str:

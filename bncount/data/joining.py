@@ -57,7 +57,7 @@ def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> 
         small = isinstance(source, pa.RecordBatch | pa.Table) and len(source) < _SMALL_ROWS
         alike = small and schema is not None and source.schema.equals(schema)
         if held and not (alike and size < _JOINED_BYTES and len(held) < _JOINED_CHUNKS):
-            yield pa.concat_batches(held)
+            yield pa.Table.from_batches(held)
             held, size = [], 0
         if not small:
             yield source
@@ -71,7 +71,7 @@ def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> 
             held.append(pa.concat_batches([batch]) if borrowed else batch)
             size += len(batch) * row_bytes
     if held:
-        yield pa.concat_batches(held)
+        yield pa.Table.from_batches(held)
 
 
 def _kind(column: Raw) -> Any:
@@ -90,7 +90,7 @@ def _copy(column: Raw) -> Any:
         is_plain = type(column) is np.ndarray and column.dtype.kind in "iubf"
         return column.tobytes() if is_plain else column.copy()
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return pa.concat_arrays(getattr(column, "chunks", [column]))
+        return [pa.concat_arrays([chunk]) for chunk in getattr(column, "chunks", [column])]
     return list(column)
 
 
@@ -101,6 +101,5 @@ def _join(model: Raw, copies: tuple[Any, ...]) -> Raw:
         return np.frombuffer(b"".join(copies), model.dtype)
     if isinstance(model, np.ndarray):
         return (np.ma if isinstance(model, np.ma.MaskedArray) else np).concatenate(copies)
-    if isinstance(copies[0], list):
-        return list(chain.from_iterable(copies))
-    return pa.chunked_array(copies)
+    values = list(chain.from_iterable(copies))
+    return pa.chunked_array(values) if isinstance(model, pa.Array | pa.ChunkedArray) else values

@@ -23,14 +23,6 @@ class Spelling:
         return int(exact) if exact == int(exact) else float(exact)
 
 
-def trimmed(cell: str) -> str:
-    """Strip spaces, and the quotes that a parser leaves on when a space comes before them."""
-    text = cell.strip()
-    if cell[:1].isspace() and len(text) > 1 and text[0] == text[-1] == '"':
-        return text[1:-1].replace('""', '"').strip()
-    return text
-
-
 def settle(labels: Sequence[Label]) -> Sequence[Label]:
     """Give each label of a column its final type. Two may become equal, as 1 and 1.0 do."""
     types = set(map(type, labels))
