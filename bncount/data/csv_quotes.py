@@ -36,5 +36,5 @@ def refuse_stray_quotes(block: bytes, delimiter: str, rows: int) -> None:
     ]
     sound = re.match(b"(?:%s)*+" % b"|".join(harmless), block)
     if sound and sound.end() < len(block):
-        start = block[sound.end() :][:80].decode(errors="ignore")
+        start = block[sound.end() :][:80].splitlines()[0].decode(errors="ignore")
         raise DataError(f"a stray quote swallows the lines after it; remove it, at {start!r}")
