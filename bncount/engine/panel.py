@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bncount.core.memory import scratch
 from bncount.engine import device_rows, host_rows
 from bncount.engine.task import Task
 from bncount.kernels.count import add_block, sum_copies
-from bncount.kernels.plan import Group, Member
+from bncount.kernels.plan import Group, Member, Panel
 
 
 def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
@@ -28,8 +30,7 @@ def _group_cells(task: Task) -> np.ndarray:
     panel, on_host = task.panel, task.spans[0].batch.device is None
     # Rows on a device may be 64-bit, and may number more than 32 bits can address.
     with jax.enable_x64(task.weighted or not on_host), jax.default_device(task.device):
-        zeros = np.zeros if panel.copies == 1 else jnp.zeros  # NumPy's needs no compilation
-        totals = zeros(panel.copies * panel.cells, np.float64 if task.weighted else np.int32)
+        totals = _zeros(panel, np.float64 if task.weighted else np.int32)
         program = jax.device_put(panel.program)
         for codes, weights, tiles, tile in (host_rows if on_host else device_rows).blocks(task):
             totals = add_block(
@@ -38,6 +39,15 @@ def _group_cells(task: Task) -> np.ndarray:
             # Other threads stage and upload meanwhile. Waiting also bounds the device's memory.
             totals.block_until_ready()
         return np.asarray(totals if panel.copies == 1 else sum_copies(totals, panel.copies))
+
+
+def _zeros(panel: Panel, dtype: type) -> Any:
+    if panel.copies > 1:
+        return jnp.zeros(panel.copies * panel.cells, dtype)
+    # This needs no compilation. Unaligned, it would be copied in a queue that all threads share.
+    zeros = scratch((panel.cells,), dtype)
+    zeros.fill(0)
+    return zeros
 
 
 def _family_tables(group: Group, cells: np.ndarray) -> Iterator[tuple[Member, np.ndarray]]:

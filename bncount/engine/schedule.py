@@ -15,7 +15,7 @@ from bncount.kernels.plan import ACCELERATOR, CPU, PANEL_CELLS, Panel, Tuning, p
 
 _ROUND_CELLS = 2**25
 _ROUND_BATCHES = 256
-_LEAST_TASK_ROWS = 2**16
+_LEAST_TASK_ROWS = 2**17  # each task clears and sums its own tables
 _MOST_TASK_ROWS = 2**30  # a task counts in int32
 # Rounding error grows with the length of a float sum, and `Counts.__sub__` relies on its bound.
 _MOST_WEIGHTED_ROWS = 2**20
@@ -119,6 +119,7 @@ def _task_rows(rows: int, panel: Panel, panels: int, batch: Batch) -> int:
     )
     parts = -(-rows // most)
     if panels * parts < 4 * cores:  # too few tasks to even out by themselves
-        parts = -(-parts // cores) * cores
-    least = _LEAST_TASK_ROWS if panel.cells == PANEL_CELLS else panel.cells
-    return min(max(-(-rows // parts), least), most)
+        share = min(cores, -(-4 * cores // panels))
+        worthwhile = rows // (_LEAST_TASK_ROWS if panel.cells == PANEL_CELLS else panel.cells)
+        parts = max(parts, min(-(-parts // share) * share, worthwhile))
+    return -(-rows // parts)

@@ -83,7 +83,19 @@ def add_block(
             totals, index, jnp.concatenate([read(weights, 0).astype(totals.dtype)] * width)
         )
 
-    return lax.fori_loop(np.uint32(0), program.steps * tiles, add_tile, totals)
+    turns = program.steps * tiles
+    turns = lax.platform_dependent(turns, cpu=_in_the_calling_thread, default=lambda same: same)
+    return lax.fori_loop(np.uint32(0), turns, add_tile, totals)
+
+
+def _in_the_calling_thread(turns: jax.Array) -> jax.Array:
+    """Return `turns`, which is never 0, by way of a host callback that is never called.
+
+    XLA runs a program that has a callback in the caller's thread, whose cache holds the block.
+    Otherwise it hands the program to another thread, which costs a tenth of the speed.
+    """
+    like = jax.ShapeDtypeStruct((), turns.dtype)
+    return lax.cond(turns == 0, partial(jax.pure_callback, np.asarray, like), jnp.asarray, turns)
 
 
 @partial(jax.jit, static_argnames="copies")
