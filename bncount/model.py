@@ -194,7 +194,7 @@ def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
     """
     if not isinstance(counts, Counts):
         raise TypeError(f"estimate() takes Counts, not {type(counts).__name__}; fit() takes data")
-    prior = checked_prior(prior)
+    prior = checked_prior(prior, counts.graph)
     with np.errstate(over="ignore"):
         cells = counts._cells + pseudo_counts(prior, counts)
         if not np.isfinite(cells.sum()):
@@ -215,7 +215,8 @@ def fit(
     progress: bool | None = None,
 ) -> Model:
     """Learn a model from data: `count`, then `estimate`, which describe the arguments."""
-    prior = checked_prior(prior)  # before the long pass, which may be the data's only one
+    graph = graph if isinstance(graph, NodeTables) else as_graph(graph)
+    checked_prior(prior, as_graph(graph))  # before the long pass, which may be the data's only one
     counts = count(
         graph,
         data,

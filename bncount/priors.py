@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bncount.core.errors import DataError
+from bncount.core.graph import Graph
 from bncount.core.layout import Layout, flatten
 from bncount.core.table import Table, frozen
 from bncount.core.tables import NodeTables
@@ -34,11 +35,13 @@ class BDeu:
 Prior: TypeAlias = float | BDeu | Mapping[Any, ArrayLike | Table]
 
 
-def checked_prior(prior: Any) -> Prior:
+def checked_prior(prior: Any, graph: Graph) -> Prior:
     """Return a copy that later changes to the caller's objects cannot reach."""
     if isinstance(prior, BDeu):
         return prior
     if isinstance(prior, Mapping):
+        for node in prior.keys() - set(graph.nodes):
+            raise DataError(f"the prior names {node!r}, which is not a node of the graph")
         entries = {node: _checked(f"the prior of {node!r}", given) for node, given in prior.items()}
         return MappingProxyType(entries)
     if not isinstance(prior, Real):
@@ -67,9 +70,6 @@ def pseudo_counts(prior: Prior, counts: NodeTables) -> np.ndarray | float:
         return prior._per_cell(counts._layout)
     if not isinstance(prior, Mapping):
         return prior
-    for node in prior:
-        if node not in counts:
-            raise DataError(f"the prior names {node!r}, which is not a node of the graph")
     return flatten(_like(counts[node], prior.get(node, 0.0)) for node in counts.graph.nodes)
 
 

@@ -127,6 +127,23 @@ def test_declared_sizes_are_refused_before_any_data_is_read():
         bn.count(XY, iter(lambda: 1 / 0, None), states={"Y": 2**40})
 
 
+def test_slow_columns_are_refused_after_a_sample():
+    class Rows(list):
+        def __getitem__(self, rows):
+            taken.append(rows.stop)
+            return super().__getitem__(rows)
+
+    taken, column = [], Rows(["a", "b"] * 250_000)
+    with pytest.raises(bn.DataError, match="40 needs at least"):
+        bn.count([(i, 40) for i in range(40)], dict.fromkeys(range(41), column))
+    assert max(taken) < 50_000
+
+
+def test_a_bad_prior_is_refused_before_any_data_is_read():
+    with pytest.raises(bn.DataError, match="prior names 'Z'"):
+        bn.fit(XY, iter(lambda: 1 / 0, None), prior={"Z": 1})
+
+
 def test_too_many_parents_with_one_state():
     data = {name: [0] for name in range(52)}
     assert bn.count([(i, 50) for i in range(50)], data)[50].values.item() == 1

@@ -198,11 +198,12 @@ def test_new_rows_and_networks_do_not_compile(compilations):
     jax.clear_caches()
     first = random_problem(0, nodes=30, rows=1000)
     bn.fit(first.graph, first.codes)
-    assert len(compilations) == 2  # counting and normalizing
+    at_first = list(compilations)
+    assert at_first.count("jit(add_block)") == at_first.count("jit(normalize)") == 1
     for seed, (nodes, rows) in enumerate([(30, 1), (30, 400_000), (3, 50_000), (300, 2000)]):
         problem = random_problem(seed, nodes, rows)
         bn.fit(problem.graph, pd.DataFrame(problem.codes), prior=seed)
-    assert len(compilations) == 2
+    assert compilations == at_first
 
 
 @pytest.mark.parametrize("x64", [False, True])
@@ -255,6 +256,7 @@ def test_calls_from_several_threads():
         list(pool.map(check, range(12)))
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU adds in no fixed order")
 def test_weighted_counts_repeat_to_the_last_bit():
     problem = random_problem(3, nodes=10, rows=600_000)
     weights = problem.rng.random(problem.rows)

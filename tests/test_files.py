@@ -2,9 +2,7 @@
 
 import re
 
-import duckdb
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -42,9 +40,10 @@ def test_hive_partitions(tmp_path, writer, keys):
     if writer == "pyarrow":
         pq.write_to_dataset(table, folder, keys)
     elif writer == "polars":
-        pl.from_arrow(table).write_parquet(folder, partition_by=keys)
+        pytest.importorskip("polars").from_arrow(table).write_parquet(folder, partition_by=keys)
     else:
-        duckdb.connect().from_arrow(table).write_parquet(str(folder), partition_by=keys)
+        connection = pytest.importorskip("duckdb").connect()
+        connection.from_arrow(table).write_parquet(str(folder), partition_by=keys)
     expected = bn.fit(XY, table, missing="available")
     for source in folder, f"{folder}/**/*.parquet":
         model = bn.fit(XY, source, missing="available")

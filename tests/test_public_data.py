@@ -38,11 +38,10 @@ def test_the_car_classifier(public_data):
 
 @pytest.mark.parametrize("name", ["alarm", "insurance"])
 def test_tables_equal_pgmpy(public_data, name):
-    from pgmpy.models import DiscreteBayesianNetwork
-
+    models = pytest.importorskip("pgmpy.models")
     graph, _, frame = load(public_data, name)
     model = bn.fit(graph, frame)
-    theirs = DiscreteBayesianNetwork(graph.edges).fit(frame.astype("category"))
+    theirs = models.DiscreteBayesianNetwork(graph.edges).fit(frame.astype("category"))
     assert len(theirs.cpds) == len(graph.nodes)
     for cpd in theirs.cpds:
         ours = model[cpd.variable]

@@ -7,10 +7,8 @@ import threading
 from collections import Counter
 from datetime import date
 
-import duckdb
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -21,6 +19,9 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount.data import progress
+
+duckdb = pytest.importorskip("duckdb")
+pl = pytest.importorskip("polars")
 
 GRAPH = bn.Graph.from_string("[text][number|text][third|text:number]")
 SCHEMA = pa.schema(

@@ -37,9 +37,6 @@ class NodeTables:
         states = {name: self._states[name] for name in (*self._graph.parents(node), node)}
         return Table._wrap(self._layout.table(self._cells, self._graph._positions[node]), states)
 
-    def __contains__(self, node: Name) -> bool:
-        return node in self._states
-
     __iter__ = None  # or Python would iterate by asking for the nodes 0, 1, ...
 
     def _aligned(self, cells: np.ndarray, graph: Graph, states: States) -> np.ndarray:

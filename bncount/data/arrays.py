@@ -17,7 +17,7 @@ from bncount.data.device_chunks import device_chunks
 from bncount.data.device_columns import DeviceColumn, as_array
 from bncount.data.frames import mapping_chunks
 
-_PIECE_BYTES = 2**22
+_PIECE_BYTES = 2**21
 
 
 def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:

@@ -13,7 +13,7 @@ from bncount.data.chunk import Chunk, Names
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.codebook import Codebook, Column
 from bncount.data.coded import Coded
-from bncount.data.columns import Raw, code_column, is_free_to_code
+from bncount.data.columns import Raw, code_column, is_free_to_code, is_slow_to_code
 from bncount.data.device_chunks import chunk_on_host, owned
 from bncount.data.device_coding import code_on_device
 from bncount.data.frames import raw_column
@@ -25,6 +25,7 @@ from bncount.data.weights import checked_weights, checked_weights_on, names_a_co
 _MOST_ROWS = 2**24
 _MOST_CELLS = 2**29
 _MOST_DEVICE_ROWS = 2**27
+_PROBE_CELLS = 2**20
 _THREADED_CELLS = 2**17
 
 
@@ -67,7 +68,7 @@ class BatchReader:
                         Codebook(name, self._declared.get(name), self._missing, self._unknown)
                         for name in self._names or chunk.columns
                     ]
-                parts = _parts(chunk, self._weights is not None)
+                parts = _parts(chunk, self._weights is not None, is_first=not rows)
                 for part in parts:
                     with naming(chunk.origin):
                         batch = self._batch(
@@ -123,14 +124,20 @@ class BatchReader:
         return [column for share in parallel_map(admit, shares) for column in share]
 
 
-def _parts(chunk: Chunk, weighted: bool) -> list[slice]:
+def _parts(chunk: Chunk, weighted: bool, is_first: bool) -> list[slice]:
     if chunk.device is not None:
         return slices_of(chunk.rows, _MOST_DEVICE_ROWS)
     most = min(max(_MOST_CELLS // max(len(chunk.columns), 1), 1), _MOST_ROWS)
     copied = sum(chunk.borrowed or not is_free_to_code(column) for column in chunk.columns.values())
     if copied or weighted:
         most = min(most, rows_per_copy(copied + 8 * weighted))
-    return slices_of(chunk.rows, most)
+    # Text is slow to code, so a short first batch lets a request be refused quickly.
+    slow = sum(map(is_slow_to_code, chunk.columns.values())) if is_first and copied else 0
+    probe = _PROBE_CELLS // slow if chunk.rows * slow > 8 * _PROBE_CELLS else 0
+    rest = [
+        slice(probe + part.start, probe + part.stop) for part in slices_of(chunk.rows - probe, most)
+    ]
+    return [slice(0, probe), *rest] if probe else rest
 
 
 def _repays_threads(chunk: Chunk) -> bool:

@@ -20,7 +20,7 @@ class Chunk:
     origin: str | None = None  # the file, for error messages
     device: Any = None  # set where the columns lie on a device
     borrowed: bool = False  # its memory may be refilled once the next chunk is asked for
-    done: float | None = None  # the share of the source that ends here, if known
+    done: float | None = 1.0  # the share of the source that ends here, if known
 
     def __getitem__(self, rows: slice) -> "Chunk":
         columns = {name: column[rows] for name, column in self.columns.items()}

@@ -42,6 +42,7 @@ class Column(NamedTuple):
             out[:] = self.lookup.take(np.add(values, self.shift, dtype=np.intp), mode="wrap")
         elif self.lookup is not None:
             # A short lookup is a staircase, and its few SIMD passes beat one gather.
+            values = values if self.shift else values.astype(np.int8, copy=False)
             levels = np.roll(self.lookup, 1) if self.gaps else self.lookup[:-1]
             levels = levels.astype(out.dtype)
             first = -self.shift - self.gaps

@@ -29,6 +29,17 @@ def is_free_to_code(column: Raw) -> bool:
     return isinstance(column, Coded)
 
 
+def is_slow_to_code(column: Raw) -> bool:
+    """Whether `code_column` has to hash or sort the values."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return not (pa.types.is_integer(column.type) or pa.types.is_dictionary(column.type))
+    return (
+        column.dtype.kind not in "iub"
+        if isinstance(column, np.ndarray)
+        else not isinstance(column, Coded)
+    )
+
+
 def code_column(name: Name, column: Raw) -> Coded:
     if isinstance(column, Coded):
         return column
@@ -81,7 +92,7 @@ def _code_integers(values: np.ndarray) -> Coded:
     high = int(values.max()) if low < 0 else high
     if high - low <= max(len(values), 256) and high < 2**63:
         return Coded(values, range(low, high + 1), low)
-    return from_dictionary(pa.array(values).dictionary_encode())
+    return _by_hashing(pa.array(values))
 
 
 def _as_bytes(values: np.ndarray) -> np.ndarray | None:
@@ -128,7 +139,14 @@ def _code_arrow(name: Name, column: Any) -> Coded:
         return coded
     if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return _code_objects(name, _python_values(column))
-    return from_dictionary(column if pa.types.is_dictionary(kind) else pc.dictionary_encode(column))
+    if pa.types.is_dictionary(kind):
+        return from_dictionary(column)
+    return _by_hashing(column)
+
+
+def _by_hashing(column: Any) -> Coded:
+    coded = from_dictionary(pc.dictionary_encode(column))
+    return coded.with_codes(coded.codes.astype(code_dtype(len(coded.labels)), copy=False))
 
 
 def _python_values(array: Any) -> list[Any]:
@@ -155,5 +173,5 @@ def _merged(parts: list[Coded]) -> Coded:
 def from_indices(indices: Any, labels: Sequence[Label]) -> Coded:
     """`indices` is an Arrow array of positions in `labels`."""
     codes = np.asarray(indices.fill_null(0) if indices.null_count else indices)
-    coded = Coded(codes if codes.itemsize == 1 else codes.astype(code_dtype(len(labels))), labels)
+    coded = Coded(codes, labels)
     return _with_gaps(coded, np.asarray(indices.is_null())) if indices.null_count else coded

@@ -12,6 +12,7 @@ from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import cell_bytes, rows_per_copy
 
 _INDEX_BYTES = 4  # Arrow reads text as 32-bit dictionary indices
+_MOST_ROWS = 2**20  # the usual row group; a batch that spans two is copied again
 
 
 def parquet_chunks(path: Path, names: Names, optional: Collection[Name]) -> Iterator[Chunk]:
@@ -30,10 +31,10 @@ def parquet_chunks(path: Path, names: Names, optional: Collection[Name]) -> Iter
         metadata=metadata,
         read_dictionary=text,
         pre_buffer=False,
-        buffer_size=2**16,
+        buffer_size=2**20,
         page_checksum_verification=True,
     ) as file:
-        for batch in file.iter_batches(rows_per_copy(row_bytes), columns=wanted):
+        for batch in file.iter_batches(min(rows_per_copy(row_bytes), _MOST_ROWS), columns=wanted):
             rows += batch.num_rows
             columns = {by_text[str(name)]: batch.column(name) for name in wanted}
             yield Chunk(columns, batch.num_rows, done=rows / metadata.num_rows)

@@ -56,7 +56,8 @@ def _source_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
         positions = find_columns(data.collect_schema().names(), names)
         frames = data.select(sys.modules["polars"].nth(list(positions.values())))
         rows = rows_per_copy(16 * len(positions))
-        return (c for f in frames.collect_batches(chunk_size=rows) for c in polars_chunks(f, names))
+        batches = frames.collect_batches(chunk_size=rows)
+        return (replace(c, done=None) for frame in batches for c in polars_chunks(frame, names))
     if is_instance(data, "duckdb", "DuckDBPyRelation"):
         positions = find_columns(data.columns, names)
         data = data.project(", ".join(f"#{position + 1}" for position in positions.values()))
@@ -73,7 +74,7 @@ def _arrow_stream_chunks(data: Any, names: Names) -> Iterator[Chunk]:
     )
     find_columns(reader.schema.names, names)
     for batch in join_small_batches(reader, names, borrowed=True):
-        yield replace(arrow_chunk(batch, names), borrowed=True)
+        yield replace(arrow_chunk(batch, names), borrowed=True, done=None)
 
 
 def _iterable_chunks(sources: Any, names: Names) -> Iterator[Chunk]:

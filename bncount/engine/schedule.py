@@ -53,7 +53,7 @@ def round_tasks(
     device, held = batches[0].device or device, device_rows if batches[0].device else host_rows
     gaps = frozenset().union(*(held.variables_with_gaps(b, missing, names) for b in batches))
     rows = sum(batch.rows for batch in batches)
-    tuning, group_cells, lanes = tuning_for(device), _group_cells(rows), _lanes(batches[0])
+    tuning, group_cells, lanes = tuning_for(device), _group_cells(rows), _lanes(batches[-1])
 
     def spans(required: frozenset[int]) -> list[Span]:
         return [

@@ -140,11 +140,11 @@ def _cells(arrays: Any, name: str, length: int) -> np.ndarray:
 
 def _prior_from_json(value: Any, model: Model) -> Prior:
     if not isinstance(value, dict):
-        return checked_prior(value)
+        return checked_prior(value, model.graph)
     if "bdeu" in value:
         return BDeu(value["bdeu"])
     entries = {}
     for position, labelled, values in value["nodes"]:
         node = model.graph.nodes[position]
         entries[node] = Table(values, model[node].states) if labelled else values
-    return checked_prior(entries)
+    return checked_prior(entries, model.graph)
