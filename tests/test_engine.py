@@ -1,6 +1,7 @@
 """The engine against the reference."""
 
 import tracemalloc
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -178,6 +179,18 @@ def test_a_million_states():
     sizes = {"X": 10**6, "Y": 2}
     model = bn.fit(XY, columns, states=sizes)
     assert_tables(model, reference.estimate(reference.count(XY, columns, sizes)), rtol=1e-15)
+
+
+@pytest.mark.parametrize("first", [[7], [2**70], ["7"], [True]])
+def test_long_ranges_of_integers_that_grow(first):
+    rng = np.random.default_rng(0)
+    parts = [
+        rng.integers(low, high, 70_000) for low, high in [(5, 90_000), (-50_000, 9), (0, 10**5)]
+    ]
+    counts = bn.count("[X]", [{"X": part} for part in (first, *parts)])
+    labels = [*first, *np.concatenate(parts).tolist()]
+    expected = Counter(map(str, labels) if first == ["7"] else labels)
+    assert dict(zip(counts.states["X"], counts["X"].values.tolist(), strict=True)) == expected
 
 
 def test_sums_do_not_stop_where_32_bits_do():

@@ -11,13 +11,14 @@ from bncount.core.memory import scratch_copy
 from bncount.core.parallel import core_count, parallel_map
 from bncount.data.chunk import Chunk, Names
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
-from bncount.data.codebook import Codebook, Column
+from bncount.data.codebook import Codebook
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw, code_column, is_free_to_code, is_slow_to_code
 from bncount.data.device_chunks import chunk_on_host, owned
 from bncount.data.device_coding import code_on_device
 from bncount.data.frames import raw_column
 from bncount.data.progress import Progress
+from bncount.data.recoding import Column
 from bncount.data.sources import stream_chunks, table_chunks
 from bncount.data.weights import checked_weights, checked_weights_on, names_a_column
 

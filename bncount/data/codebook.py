@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import repeat
-from typing import Any, NamedTuple
+from itertools import count, repeat
+from typing import Any
 
 import numpy as np
 
@@ -19,47 +19,28 @@ from bncount.core.labels import (
     sort_labels,
     union,
 )
-from bncount.data.coded import Coded, code_dtype
+from bncount.data.coded import Coded
+from bncount.data.recoding import MISSING, UNMET, Column, recoded
 from bncount.data.spelling import Spelling, settle
 
-MISSING = -1
-_UNMET = -2
-_MOST_STEPS = 7
-
-
-class Column(NamedTuple):
-    """One batch of a variable. Its codes are `values + shift`, put through `lookup` if any."""
-
-    values: Any  # a NumPy array; or a DeviceColumn, which is recoded on its device
-    shift: int
-    lookup: np.ndarray | None
-    gaps: bool  # whether a cell may be missing
-
-    def write(self, start: int, stop: int, out: np.ndarray) -> None:
-        """Store the codes of some rows. In an unsigned `out`, -1 becomes the largest value."""
-        values = self.values[start:stop]
-        if self.lookup is not None and len(self.lookup) > _MOST_STEPS:
-            out[:] = self.lookup.take(np.add(values, self.shift, dtype=np.intp), mode="wrap")
-        elif self.lookup is not None:
-            # A short lookup is a staircase, and its few SIMD passes beat one gather.
-            values = values if self.shift else values.astype(np.int8, copy=False)
-            levels = np.roll(self.lookup, 1) if self.gaps else self.lookup[:-1]
-            levels = levels.astype(out.dtype)
-            first = -self.shift - self.gaps
-            result = np.full(len(values), levels[0])
-            for value, rise in enumerate(np.diff(levels), first + 1):
-                result += (values >= value).view(np.uint8) * rise
-            out[:] = result
-        else:
-            out[:] = values
-            if self.shift:
-                out += np.array(self.shift).astype(out.dtype)  # both steps wrap alike
+_SHORT_RANGE = 256
+_NO_INTEGERS = np.zeros(0, np.int64)
 
 
 def missing_cell_error(name: Name, spelling: str) -> DataError:
     return DataError(
         f"column {name!r} has a missing cell ({spelling}); pass missing='drop' to skip such rows,"
         " or missing='available' to count each family on the rows where it is complete"
+    )
+
+
+def _is_short_range_in_use(coded: Coded) -> bool:
+    """The usual integer column, whose labels can all be taken as they stand."""
+    size = len(coded.labels)
+    return (
+        isinstance(coded.labels, range)
+        and size <= _SHORT_RANGE
+        and len(coded.used(range(size))) == size
     )
 
 
@@ -72,13 +53,14 @@ class Codebook:
         self.name = name
         self.labels: list[Label] = []  # by code
         self._codes: dict[Label, int] = {}
+        self._integers = _NO_INTEGERS  # the first labels as an array, kept only for long ranges
         self._missing, self._unknown = missing, unknown
         self._declared: LabelIndex | None = None
         # Categories are states whether used or not, and the longest list of them sets the order.
         self._categories: set[int] = set()
         self._order: Sequence[int] = ()
         if declared is not None:
-            self._adopt(declared)
+            self._extend(declared)
             self._note_categories(range(len(declared)))
             self._declared = None if isinstance(declared, OpenStates) else LabelIndex(declared)
 
@@ -107,52 +89,64 @@ class Codebook:
 
     def admit(self, coded: Coded) -> Column:
         """Learn the column's new labels, and say how to recode it."""
-        na_values = coded.na_values
         labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
         takes_all = coded.are_states and self._declared is None
-        if takes_all and not self.labels:
-            self._adopt(labels)
-        if na_values is None and list(labels) == self.labels[: len(labels)]:
+        if not self.labels and (takes_all or _is_short_range_in_use(coded)):
+            self._extend(labels)
+        if coded.na_values is None and self._starts_with(labels):
             if takes_all:
                 self._note_categories(range(len(labels)))
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
-        known = self._codes if na_values is None else {}
-        codes = list(map(known.get, labels, repeat(_UNMET)))
-        if _UNMET in codes:
-            unmet = [position for position, code in enumerate(codes) if code == _UNMET]
-            size = len(self.labels)
-            used = unmet if takes_all else coded.used(unmet)
-            if not size and isinstance(labels, range) and len(used) == len(labels):
-                self._adopt(labels)
-                return Column(coded.codes, -coded.low, None, coded.gaps)
-            for position in used:
-                label = labels[position]
-                if na_values is None:
-                    codes[position] = self._code_of_value(label, takes_all)
-                else:
-                    codes[position] = self._code_of_text(str(label), na_values)
-            if na_values is not None:
-                self._refuse_fractions(self.labels[size:])
+        codes = (
+            self._known_codes(labels) if coded.na_values is None else np.full(len(labels), UNMET)
+        )
+        unmet = np.flatnonzero(codes == UNMET).tolist()
+        if new := unmet if takes_all or not unmet else coded.used(unmet):
+            codes[new] = self._learn([labels[i] for i in new], coded.na_values, takes_all)
         if takes_all:
-            self._note_categories([code for code in codes if code != MISSING])
-        return self._column(coded, codes)
+            self._note_categories(codes[codes != MISSING].tolist())
+        return recoded(coded, codes, len(self.labels))
+
+    def _starts_with(self, labels: Sequence[Label]) -> bool:
+        size = len(labels)
+        if not 0 < size <= len(self.labels) or labels[-1] != self.labels[size - 1]:
+            return False
+        return list(labels) == self.labels[:size]
+
+    def _known_codes(self, labels: Sequence[Label]) -> np.ndarray:
+        if isinstance(labels, range) and len(labels) > _SHORT_RANGE:
+            # A long range of integers is looked up without a loop over it.
+            newer: Any = self.labels[len(self._integers) :]
+            if {int}.issuperset(map(type, newer)) and max(map(abs, newer), default=0) < 2**63:
+                self._integers = known = np.append(self._integers, np.array(newer, np.int64))
+                inside = np.flatnonzero((known >= labels[0]) & (known <= labels[-1]))
+                codes = np.full(len(labels), UNMET)
+                codes[known[inside] - labels[0]] = inside
+                return codes
+        return np.fromiter(map(self._codes.get, labels, repeat(UNMET)), np.intp, len(labels))
+
+    def _learn(
+        self, labels: list[Label], na_values: frozenset[str] | None, are_states: bool
+    ) -> Sequence[int]:
+        """Return the codes of labels that `_known_codes` lacks."""
+        size = len(self.labels)
+        if na_values is not None:
+            codes = [self._code_of_text(str(label), na_values) for label in labels]
+            self._refuse_fractions(self.labels[size:])
+            return codes
+        if self._declared is None and are_plain(labels) and len(set(labels)) == len(labels):
+            self._extend(labels)
+            return range(size, len(self.labels))
+        return [self._code_of_value(label, are_states) for label in labels]
 
     def _note_categories(self, codes: Sequence[int]) -> None:
         self._categories.update(codes)
         self._order = max(self._order, codes, key=len)
 
-    def _adopt(self, labels: Sequence[Label]) -> None:
-        self.labels = list(labels)
-        self._codes = dict(zip(labels, range(len(labels)), strict=True))
-
-    def _column(self, coded: Coded, codes: list[int]) -> Column:
-        gaps = coded.gaps or MISSING in codes
-        shifts = {code - position for position, code in enumerate(codes) if code != _UNMET}
-        if len(shifts) == 1 and MISSING not in codes and (shifts == {0} or not gaps):
-            return Column(coded.codes, shifts.pop() - coded.low, None, gaps)
-        lookup = np.array([*codes, MISSING], code_dtype(len(self.labels)))
-        return Column(coded.codes, -coded.low, lookup, gaps)
+    def _extend(self, labels: Sequence[Label]) -> None:
+        self._codes.update(zip(labels, count(len(self.labels))))
+        self.labels += labels
 
     def _code_of_value(self, label: Label, is_state: bool) -> int:
         if type(label) not in (str, int) and is_missing(label):

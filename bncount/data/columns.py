@@ -90,7 +90,7 @@ def _code_integers(values: np.ndarray) -> Coded:
         return Coded(values, range(high + 1))
     low = int(values.min())
     high = int(values.max()) if low < 0 else high
-    if high - low <= max(len(values), 256) and high < 2**63:
+    if high - low <= max(4 * len(values), 256) and high < 2**63:
         return Coded(values, range(low, high + 1), low)
     return _by_hashing(pa.array(values))
 

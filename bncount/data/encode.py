@@ -9,9 +9,9 @@ from bncount.core.labels import StatesLike, declared_states
 from bncount.core.reindex import move_between
 from bncount.data.batches import BatchReader
 from bncount.data.chunk import find_columns
-from bncount.data.codebook import Column
 from bncount.data.coded import PIECE, code_dtype
 from bncount.data.dataset import Dataset
+from bncount.data.recoding import Column
 
 
 def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:

@@ -11,7 +11,8 @@ import numpy as np
 from jax import lax
 
 from bncount.data.batches import Batch
-from bncount.data.codebook import MISSING, Column, missing_cell_error
+from bncount.data.codebook import missing_cell_error
+from bncount.data.recoding import MISSING, Column
 from bncount.engine.task import Block, Span, Task, cut
 from bncount.kernels.plan import padded_size
 

@@ -1,0 +1,53 @@
+"""A column whose change of codes is put off until its one copy is made."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bncount.data.coded import Coded, code_dtype
+
+MISSING = -1
+UNMET = -2  # in place of a code, for a label that no row has had
+
+_MOST_STEPS = 7
+
+
+class Column(NamedTuple):
+    """One batch of a variable. Its codes are `values + shift`, put through `lookup` if any."""
+
+    values: Any  # a NumPy array; or a DeviceColumn, which is recoded on its device
+    shift: int
+    lookup: np.ndarray | None
+    gaps: bool  # whether a cell may be missing
+
+    def write(self, start: int, stop: int, out: np.ndarray) -> None:
+        """Store the codes of some rows. In an unsigned `out`, -1 becomes the largest value."""
+        values = self.values[start:stop]
+        if self.lookup is not None and len(self.lookup) > _MOST_STEPS:
+            out[:] = self.lookup.take(np.add(values, self.shift, dtype=np.intp), mode="wrap")
+        elif self.lookup is not None:
+            # A short lookup is a staircase, and its few SIMD passes beat one gather.
+            values = values if self.shift else values.astype(np.int8, copy=False)
+            levels = np.roll(self.lookup, 1) if self.gaps else self.lookup[:-1]
+            levels = levels.astype(out.dtype)
+            first = -self.shift - self.gaps
+            result = np.full(len(values), levels[0])
+            for value, rise in enumerate(np.diff(levels), first + 1):
+                result += (values >= value).view(np.uint8) * rise
+            out[:] = result
+        else:
+            out[:] = values
+            if self.shift:
+                out += np.array(self.shift).astype(out.dtype)  # both steps wrap alike
+
+
+def recoded(coded: Coded, codes: np.ndarray, size: int) -> Column:
+    """The cheapest way to give label `i` of `coded` the code `codes[i]`, one of `size`."""
+    met = np.flatnonzero(codes != UNMET)
+    any_missing = bool((codes == MISSING).any())
+    shifts = codes[met] - met
+    gaps = coded.gaps or any_missing
+    if len(met) and not any_missing and (shifts == (0 if gaps else shifts[0])).all():
+        return Column(coded.codes, int(shifts[0]) - coded.low, None, gaps)
+    lookup = np.append(codes, MISSING).astype(code_dtype(size))
+    return Column(coded.codes, -coded.low, lookup, gaps)
