@@ -19,6 +19,7 @@ from bncount.data.text import code_short_text
 
 Raw: TypeAlias = Any
 
+_BYTE_TYPES = (pa.int8(), pa.uint8())
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
@@ -26,6 +27,9 @@ def is_free_to_code(column: Raw) -> bool:
     """Whether `code_column` needs no memory for each row."""
     if type(column) is np.ndarray:
         return column.dtype.kind in "iub" and column.itemsize == 1
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        in_one_piece = getattr(column, "num_chunks", 1) == 1 and not column.null_count
+        return in_one_piece and (pa.types.is_dictionary(column.type) or column.type in _BYTE_TYPES)
     return isinstance(column, Coded)
 
 
