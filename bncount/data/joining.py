@@ -7,46 +7,69 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bncount.core.memory import scratch
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import cell_bytes
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
 
 _SMALL_ROWS = 2**16
-_JOINED_BYTES = 2**25
+_JOINED_BYTES = 2**26
 _JOINED_CHUNKS = 512
+_OTHER_BYTES = 16  # a guess at the size of a cell of text
 
 
 def join_small(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     """Copy what is held back, since a generator may refill its arrays for the next chunk."""
-    held: list[list[Any]] = []
-    kinds: list[Any] = []
-    last, rows, size = Chunk({}, 0), 0, 0
-
-    def joined() -> Iterator[Chunk]:
-        nonlocal held, rows, size
-        if held:
-            parts = zip(last.columns.items(), zip(*held, strict=True), strict=True)
-            columns = {name: _join(column, copies) for (name, column), copies in parts}
-            chunk = Chunk(columns, rows, done=last.done)
-            held, rows, size = [], 0, 0
-            yield chunk
-
+    pile = None
     for chunk in chunks:
         if not chunk.rows:
             continue
-        if chunk.rows >= _SMALL_ROWS or chunk.origin is not None or chunk.device is not None:
-            yield from joined()
+        small = chunk.rows < _SMALL_ROWS and chunk.origin is None and chunk.device is None
+        if pile is not None and not (small and pile.takes(chunk)):
+            yield pile.joined()
+            pile = None
+        if small:
+            pile = pile or _Pile(chunk)
+            pile.add(chunk)
+        else:
             yield chunk
-            continue
-        if (new_kinds := list(map(_kind, chunk.columns.values()))) != kinds:
-            yield from joined()
-        held.append(list(map(_copy, chunk.columns.values())))
-        last, kinds, rows = chunk, new_kinds, rows + chunk.rows
-        size += sum(len(copy) if type(copy) is bytes else 16 * chunk.rows for copy in held[-1])
-        if size >= _JOINED_BYTES or len(held) >= _JOINED_CHUNKS:
-            yield from joined()
-    yield from joined()
+    if pile is not None:
+        yield pile.joined()
+
+
+class _Pile:
+    """Chunks with columns of the same kinds. Numbers go straight into their joined arrays."""
+
+    def __init__(self, first: Chunk) -> None:
+        self._last, self._rows, self._chunks = first, 0, 0
+        self._kinds = list(map(_kind, first.columns.values()))
+        types = [_number_type(column) for column in first.columns.values()]
+        row_bytes = sum(_OTHER_BYTES if dtype is None else dtype.itemsize for dtype in types)
+        self._room = min(
+            max(_JOINED_BYTES // max(row_bytes, 1), first.rows), _JOINED_CHUNKS * first.rows
+        )
+        self._stores: list[Any] = [[] if t is None else scratch((self._room,), t) for t in types]
+
+    def takes(self, chunk: Chunk) -> bool:
+        fits = self._rows + chunk.rows <= self._room and self._chunks < _JOINED_CHUNKS
+        return fits and list(map(_kind, chunk.columns.values())) == self._kinds
+
+    def add(self, chunk: Chunk) -> None:
+        rows = slice(self._rows, self._rows + chunk.rows)
+        for store, column in zip(self._stores, chunk.columns.values(), strict=True):
+            if type(store) is list:
+                store.append(_copy(column))
+            else:
+                store[rows] = column.codes if type(column) is Coded else column
+        self._last, self._rows, self._chunks = chunk, rows.stop, self._chunks + 1
+
+    def joined(self) -> Chunk:
+        columns = {}
+        for (name, model), store in zip(self._last.columns.items(), self._stores, strict=True):
+            values = _join(model, store) if type(store) is list else store[: self._rows]
+            columns[name] = model.with_codes(values) if type(model) is Coded else values
+        return Chunk(columns, self._rows, done=self._last.done)
 
 
 def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> Iterator[Any]:
@@ -65,7 +88,9 @@ def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> 
         if not alike:
             schema = source.schema
             wanted = list(find_columns(schema.names, names).values())
-            row_bytes = sum(cell_bytes(schema.field(position).type, 16) for position in wanted)
+            row_bytes = sum(
+                cell_bytes(schema.field(position).type, _OTHER_BYTES) for position in wanted
+            )
         source = source if len(wanted) == source.num_columns else source.select(wanted)
         for batch in source.to_batches() if isinstance(source, pa.Table) else [source]:
             held.append(pa.concat_batches([batch]) if borrowed else batch)
@@ -83,22 +108,20 @@ def _kind(column: Raw) -> Any:
     return type(column), getattr(column, "dtype", None)
 
 
+def _number_type(column: Raw) -> np.dtype | None:
+    values = column.codes if type(column) is Coded else column
+    return values.dtype if type(values) is np.ndarray and values.dtype.kind in "iubf" else None
+
+
 def _copy(column: Raw) -> Any:
-    if type(column) is Coded:
-        return column.codes.tobytes()
     if isinstance(column, np.ndarray):
-        is_plain = type(column) is np.ndarray and column.dtype.kind in "iubf"
-        return column.tobytes() if is_plain else column.copy()
+        return column.copy()
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return [pa.concat_arrays([chunk]) for chunk in getattr(column, "chunks", [column])]
     return list(column)
 
 
-def _join(model: Raw, copies: tuple[Any, ...]) -> Raw:
-    if type(model) is Coded:
-        return model.with_codes(_join(model.codes, copies))
-    if isinstance(copies[0], bytes):
-        return np.frombuffer(b"".join(copies), model.dtype)
+def _join(model: Raw, copies: list[Any]) -> Raw:
     if isinstance(model, np.ndarray):
         return (np.ma if isinstance(model, np.ma.MaskedArray) else np).concatenate(copies)
     values = list(chain.from_iterable(copies))
