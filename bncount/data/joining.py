@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bncount.core.memory import scratch
+from bncount.core.memory import scratch, scratch_copy
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import cell_bytes
 from bncount.data.coded import Coded
@@ -68,6 +68,8 @@ class _Pile:
         columns = {}
         for (name, model), store in zip(self._last.columns.items(), self._stores, strict=True):
             values = _join(model, store) if type(store) is list else store[: self._rows]
+            if type(store) is not list and 4 * self._rows < self._room:
+                values = scratch_copy(values)  # or a few rows would keep the whole store alive
             columns[name] = model.with_codes(values) if type(model) is Coded else values
         return Chunk(columns, self._rows, done=self._last.done)
 
