@@ -16,7 +16,7 @@ from bncount.data.columns import code_column
 from bncount.data.csv_header import Header
 from bncount.data.csv_quotes import refuse_stray_quotes, without_spaces_before_quotes
 
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**23
 _LONGEST_QUOTE = 2**26
 _ADDED_LINES = 3  # the line ends that `attempt` puts around a block
 _END_MARK = "\x1fend of block\x1f"
