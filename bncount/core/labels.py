@@ -139,7 +139,10 @@ class LabelIndex:
 
     def __init__(self, states: Sequence[Label]) -> None:
         self._states = states
-        self._by_value = dict(zip(states, range(len(states)), strict=True))
+
+    @cached_property
+    def _by_value(self) -> dict[Label, int]:
+        return dict(zip(self._states, range(len(self._states)), strict=True))
 
     @cached_property
     def _by_text(self) -> dict[str, int]:

@@ -102,7 +102,8 @@ class Codebook:
             self._known_codes(labels) if coded.na_values is None else np.full(len(labels), UNMET)
         )
         unmet = np.flatnonzero(codes == UNMET).tolist()
-        if new := unmet if takes_all or not unmet else coded.used(unmet):
+        new = coded.used(unmet) if unmet and not takes_all else unmet
+        if new:
             codes[new] = self._learn([labels[i] for i in new], coded.na_values, takes_all)
         if takes_all:
             self._note_categories(codes[codes != MISSING].tolist())

@@ -111,10 +111,11 @@ def _header_with(
         cells = tables[place[0]][place[1]].cells
         return len(folded.intersection(map(str.casefold, cells))), len(names.intersection(cells))
 
-    if found(guess)[1] == len(names):
+    in_guess = found(guess)
+    if in_guess[1] == len(names):
         return guess
     places = [(m, i) for i in range(_SEARCHED_ROWS) for m in tables if i < len(tables[m])]
-    better = (place for place in places if found(place) > found(guess))
+    better = (place for place in places if found(place) > in_guess)
     return max(
         (p for p in better if not _looks_like_data(tables[p[0]], p[1], names)),
         key=found,

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from bncount.core.errors import DataError, optional_import, preview
 from bncount.core.labels import Label, States, StatesLike, declared_states
+from bncount.core.table import frozen
 from bncount.data.arrays import column_chunks
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.coded import Coded, code_dtype
@@ -50,11 +51,7 @@ class Dataset:
 
     @property
     def codes(self) -> Any:
-        if isinstance(self._codes, jax.Array):
-            return self._codes
-        view = self._codes.view()
-        view.flags.writeable = False
-        return view
+        return self._codes if isinstance(self._codes, jax.Array) else frozen(self._codes.view())
 
     @property
     def states(self) -> States:

@@ -67,15 +67,18 @@ class _Pile:
     def joined(self) -> Chunk:
         columns = {}
         for (name, model), store in zip(self._last.columns.items(), self._stores, strict=True):
-            values = _join(model, store) if type(store) is list else store[: self._rows]
-            if type(store) is not list and 4 * self._rows < self._room:
-                values = scratch_copy(values)  # or a few rows would keep the whole store alive
+            if type(store) is list:
+                values = _join(model, store)
+            elif 4 * self._rows < self._room:  # a few rows must not keep the whole store alive
+                values = scratch_copy(store[: self._rows])
+            else:
+                values = store[: self._rows]
             columns[name] = model.with_codes(values) if type(model) is Coded else values
         return Chunk(columns, self._rows, done=self._last.done)
 
 
 def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> Iterator[Any]:
-    """The same for Arrow data, which Arrow joins far faster whole than column by column."""
+    """The same for Arrow data, which is far faster to hold whole than column by column."""
     held: list[Any] = []
     schema, wanted, row_bytes, size = None, [], 0, 0
     for source in sources:

@@ -17,7 +17,7 @@ from bncount.kernels.plan import Group, Member, Panel
 
 def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
     """Return the table of each family in the panel, with the family's position."""
-    cells, tables = _group_cells(task), []
+    cells, tables = _count_groups(task), []
     for group in task.panel.groups:
         for member, table in _family_tables(group, cells):
             if task.gaps:  # cut the spare states off
@@ -26,7 +26,7 @@ def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
     return tables
 
 
-def _group_cells(task: Task) -> np.ndarray:
+def _count_groups(task: Task) -> np.ndarray:
     panel, on_host = task.panel, task.spans[0].batch.device is None
     # Rows on a device may be 64-bit, and may number more than 32 bits can address.
     with jax.enable_x64(task.weighted or not on_host), jax.default_device(task.device):

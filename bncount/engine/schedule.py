@@ -50,7 +50,8 @@ def round_tasks(
 ) -> tuple[list[Task], int | float]:
     """Return the tasks that count these batches, and the rows or weight that they count."""
     sizes = batches[-1].sizes
-    device, held = batches[0].device or device, device_rows if batches[0].device else host_rows
+    held = host_rows if batches[0].device is None else device_rows
+    device = batches[0].device or device
     gaps = frozenset().union(*(held.variables_with_gaps(b, missing, names) for b in batches))
     rows = sum(batch.rows for batch in batches)
     tuning, group_cells, lanes = tuning_for(device), _group_cells(rows), _lanes(batches[-1])
