@@ -8,13 +8,17 @@ import numpy as np
 
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.labels import Label, LabelIndex, Name, is_missing
+from bncount.core.layout import Layout
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables
 from bncount.counting import Unknown
 from bncount.data.coded import code_dtype
+from bncount.inference.contraction import from_logs
+from bncount.inference.evidence import Evidence
+from bncount.inference.pruning import linked_tables
 from bncount.inference.queries import joint_posterior
 from bncount.inference.reach import batches_in_reach
-from bncount.inference.rows import map_blocks, posteriors
+from bncount.inference.rows import map_blocks, posteriors, sum_product
 
 Impossible: TypeAlias = Literal["raise", "marginal"]
 
@@ -86,13 +90,16 @@ def posterior_batches(
     unknown: Unknown = "raise",
     impossible: Impossible = "raise",
     progress: bool | None = None,
+    in_logs: bool = False,
 ) -> Iterator[np.ndarray]:
     """Yield P(target | row) as `(rows, states)`, some rows at a time, in bounded memory."""
     check_choice("unknown", unknown, "raise", "missing")
     check_choice("impossible", impossible, "raise", "marginal")
     layout, v = model._layout, _position(model, target)
 
-    of_block = partial(posteriors, layout, model._cells, targets=[v])
+    of_block = partial(
+        _log_posteriors if in_logs else posteriors, layout, model._cells, targets=[v]
+    )
     done, marginal = 0, None
     for rows, columns, absent in batches_in_reach(model, data, v, unknown, progress):
         for probabilities, ruled_out in map_blocks(of_block, layout, rows, columns, absent):
@@ -104,9 +111,21 @@ def posterior_batches(
                         " impossible='marginal' to ignore the cells of such a row"
                     )
                 marginal = query(model, [target], None).values if marginal is None else marginal
-                probabilities[:, ruled_out] = marginal[:, None]
+                with np.errstate(divide="ignore"):
+                    probabilities.T[ruled_out] = np.log(marginal) if in_logs else marginal
             done += len(ruled_out)
             yield probabilities.T
+
+
+def _log_posteriors(
+    layout: Layout, cells: np.ndarray, evidence: Evidence, targets: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithm of `posteriors`, which stays finite where they round to 0."""
+    tables = partial(linked_tables, layout, targets=targets)
+    logs = sum_product(layout, cells, evidence, tables, targets).logs().reshape(-1, evidence.length)
+    weights, peaks = from_logs(logs)
+    totals = weights.sum(axis=0)  # at least 1, unless the row is impossible
+    return logs - peaks - np.log(totals.clip(1)), totals == 0
 
 
 def _position(model: NodeTables, node: Any) -> int:

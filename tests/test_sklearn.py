@@ -96,6 +96,21 @@ def test_an_array_that_is_read_in_pieces_keeps_y_and_weights_in_step(monkeypatch
     )
 
 
+def test_log_probabilities_stay_finite_where_probabilities_round_to_zero():
+    y = np.arange(40) % 2
+    X = np.repeat(y[:, None], 400, axis=1)
+    expected = CategoricalNB().fit(X, y).predict_log_proba(X)
+    assert expected.min() < -1000
+    found = NetworkClassifier().fit(X, y).predict_log_proba(X)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_log_probabilities_of_ruled_out_classes_and_rows():
+    classifier = NetworkClassifier(prior=0).fit([[0, 0], [1, 1], [1, 1], [1, 1]], [0, 1, 1, 1])
+    found = classifier.predict_log_proba([[0, 0], [0, 1]])
+    np.testing.assert_allclose(found, [[0, -np.inf], np.log([0.25, 0.75])])
+
+
 def test_years_and_negative_integers_are_labels_not_codes():
     model = NetworkClassifier().fit([[2025, -1, 3], [2026, 1, 1]], ["a", "b"]).model_
     assert [model.states[i] for i in range(3)] == [(2025, 2026), (-1, 1), (0, 1, 2, 3)]

@@ -127,13 +127,14 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         return np.concatenate(list(self._posteriors(X)))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return np.concatenate(list(self._posteriors(X, in_logs=True)))
 
-    def _posteriors(self, X: Any) -> Iterator[np.ndarray]:
+    def _posteriors(self, X: Any, in_logs: bool = False) -> Iterator[np.ndarray]:
         data = self._fitted_rows(X).data(self._positions, {})
         order = LabelIndex(self.model_.states[self.target_]).positions([*map(plain, self.classes_)])
-        found = posterior_batches(self.model_, data, self.target_, self.unknown, "marginal", False)
+        found = posterior_batches(
+            self.model_, data, self.target_, self.unknown, "marginal", False, in_logs
+        )
         return (probabilities.T[order].T for probabilities in found)
 
     def _tree(
