@@ -154,3 +154,13 @@ def test_a_column_given_as_the_weights_is_not_taken_for_a_node():
     frame = pytest.importorskip("pandas").DataFrame({"a": [0, 1], "b": [0, 1], "w": [1, 2]})
     with pytest.raises(bn.DataError, match="pass weights='w'"):
         bn.chow_liu(frame, weights=frame["w"])
+
+
+@pytest.mark.parametrize("read", [bn.chow_liu, bn.encode])
+def test_a_column_that_only_some_files_have_is_refused_in_either_order(read, tmp_path):
+    (short := tmp_path / "short.csv").write_text("x,y\n0,1\n")
+    (long := tmp_path / "long.csv").write_text("y,x,z\n1,0,2\n")
+    with pytest.raises(bn.DataError, match=r"long\.csv.*earlier rows lack the columns \['z'\]"):
+        read([short, long])
+    with pytest.raises(bn.DataError, match=r"short\.csv.*no column 'z'"):
+        read([long, short])

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bncount.core.errors import DataError, naming
+from bncount.core.errors import DataError, naming, preview
 from bncount.core.labels import Label, Name
 from bncount.core.memory import scratch_copy
 from bncount.core.parallel import core_count, parallel_map
-from bncount.data.chunk import Chunk, Names
+from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.codebook import Codebook
 from bncount.data.coded import Coded
@@ -45,6 +45,7 @@ class Batch:
 class BatchReader:
     """Reads `names` from `data` once. `codebooks` then holds what the codes stand for.
 
+    With `names=None` it reads every column but the weights.
     With `to_host`, `names` may be `AnyOf`, and an absent column then has only missing cells.
     """
 
@@ -80,6 +81,9 @@ class BatchReader:
                         Codebook(name, self._declared.get(name), self._missing, self._unknown)
                         for name in self._names or chunk.columns
                     ]
+                elif self._names is None:
+                    with naming(chunk.origin):
+                        _check_same_columns(chunk, [book.name for book in self.codebooks])
                 parts = _parts(chunk, self._weights is not None, is_first=not rows)
                 for part in parts:
                     yield (
@@ -95,11 +99,16 @@ class BatchReader:
         names, weights = self._names, self._weights
         if weights is None:
             yield from ((chunk, None) for chunk in self._chunks(names))
-        elif names_a_column(weights):
-            wanted = list(dict.fromkeys([*(names or ()), weights]))
+        elif not names_a_column(weights):
+            yield from _beside(table_chunks(self._data, names), raw_column("weights", weights))
+        elif names is not None:
+            wanted = list(dict.fromkeys([*names, weights]))
             yield from ((chunk, chunk.columns[weights]) for chunk in self._chunks(wanted))
         else:
-            yield from _beside(table_chunks(self._data, names), raw_column("weights", weights))
+            for chunk in self._chunks(None):
+                with naming(chunk.origin):
+                    find_columns(list(chunk.columns), [weights])
+                yield chunk, chunk.columns.pop(weights)
 
     def _chunks(self, names: Names) -> Iterable[Chunk]:
         chunks = table_chunks(self._data, names)
@@ -122,6 +131,15 @@ class BatchReader:
                 columns = [book.admit(coded[book.name]) for book in books]
         sizes = tuple(len(book.labels) for book in books)
         return Batch(chunk.rows, columns, sizes, weights, chunk.origin, chunk.device)
+
+
+def _check_same_columns(chunk: Chunk, names: list[Name]) -> None:
+    wanted = find_columns(list(chunk.columns), names)
+    if spare := [name for name in chunk.columns if name not in wanted]:
+        raise DataError(
+            f"earlier rows lack the columns {preview(spare)}; give every file or batch the same"
+            " columns"
+        )
 
 
 def _admit_on_host(chunk: Chunk, books: list[Codebook]) -> list[Column]:

@@ -45,7 +45,6 @@ def file_chunks(source: str | os.PathLike[str] | CsvScan, names: Names) -> Itera
             for chunk in _read(file, _partition(file, root), options, names):
                 done = (before + size * (chunk.done or 0)) / total
                 yield replace(chunk, origin=str(file), done=done)
-                names = list(chunk.columns) if names is None else names
         before += size
 
 

@@ -108,7 +108,6 @@ def _iterable_chunks(sources: Any, names: Names) -> Iterator[Chunk]:
             chunk.borrowed |= not listed and chunk.origin is None
             chunk.done = (position + (chunk.done or 1)) / listed if listed else None
             yield chunk
-            names = list(chunk.columns) if names is None else names
 
 
 def _unreadable(data: Any) -> TypeError:

@@ -19,7 +19,6 @@ from bncount.data.chunk import find_columns
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.codebook import Codebook, missing_cell_error
 from bncount.data.coded import Coded
-from bncount.data.weights import names_a_column
 from bncount.learn.rows import Moves, Rows, joined
 from bncount.priors import BDeu
 from bncount.scores import Score, Scorer
@@ -101,12 +100,11 @@ class Source:
 
     def _read(self, data: Any, names: Sequence[Name] | None) -> Iterator[Batch]:
         _, weights, missing, unknown, progress = self._options
-        among = names is None and weights is not None and names_a_column(weights)
         reader = BatchReader(
             data,
             names,
             self._declared,
-            weights=None if among else weights,
+            weights=weights,
             missing=missing,
             unknown=unknown,
             progress=progress,
@@ -120,10 +118,7 @@ class Source:
                             f"the weights are the column {name!r}, which would also be a node;"
                             f" pass weights={name!r}"
                         )
-                    if among:
-                        find_columns(list(chunk.columns), [weights])
-                        given = chunk.columns[weights]
-                    self._books = [b for b in reader.codebooks if not among or b.name != weights]
+                    self._books = reader.codebooks
                     if not self._books:
                         raise DataError("the data has no columns to learn from")
                     yield reader.batch(chunk, self._books, given)
