@@ -53,6 +53,8 @@ def checked_prior(prior: Any, graph: Graph) -> Prior:
 
 
 def _checked(what: str, given: Any) -> Any:
+    if type(given) is float and 0 <= given < math.inf:
+        return given
     try:
         values = np.array(given, np.float64)
     except (TypeError, ValueError):
@@ -70,7 +72,10 @@ def pseudo_counts(prior: Prior, counts: NodeTables) -> np.ndarray | float:
         return prior._per_cell(counts._layout)
     if not isinstance(prior, Mapping):
         return prior
-    return flatten(_like(counts[node], prior.get(node, 0.0)) for node in counts.graph.nodes)
+    given = {node: prior.get(node, 0.0) for node in counts.graph.nodes}
+    if {float}.issuperset(map(type, given.values())):
+        return np.repeat(list(given.values()), counts._layout.cells)
+    return flatten(_like(counts[node], cells) for node, cells in given.items())
 
 
 def _like(table: Table, given: Any) -> np.ndarray:

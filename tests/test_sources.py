@@ -143,6 +143,44 @@ def test_long_text_columns(labels, kind, seed):
     assert nonzero(counts["X"]) == Counter((value,) for value in values if value is not None)
 
 
+@pytest.mark.parametrize("distinct", [3, 3000])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda cells: cells,
+        lambda cells: np.repeat(cells, 2)[::2],
+        lambda cells: np.array([cell and "".join([*cell]) for cell in cells], object),
+        lambda cells: np.ma.array(cells.astype(str), mask=np.equal(cells, None)),
+        lambda cells: pa.chunked_array([cells[:99], cells[99:]]),
+        lambda cells: pl.Series(cells.tolist()),
+    ],
+)
+def test_long_columns_of_long_labels(monkeypatch, distinct, wrap):
+    monkeypatch.setattr("bncount.data.columns._HASHED_BYTES", 50_000)
+    labels = np.array([None, *(f"{'éz𝄞'[i % 3]} is label number {i}" for i in range(distinct))])
+    cells = labels[np.random.default_rng(0).integers(len(labels), size=20_000)]
+    rows = bn.encode({"X": wrap(cells)})
+    assert rows.states["X"] == tuple(sorted(set(cells) - {None}))
+    assert np.array([*rows.states["X"], None])[rows.codes[:, 0]].tolist() == cells.tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("last", [2, -1, -3, 127, 128, 256, 2**24])
+def test_whole_floats_with_gaps(dtype, last):
+    values = np.array([0, np.nan, 5] * 20_000 + [last], dtype)
+    counts = bn.count("[X]", {"X": values}, missing="drop")
+    assert nonzero(counts["X"]) == {(0,): 20_000, (5,): 20_000, (last,): 1}
+
+
+def test_a_stream_of_polars_frames_keeps_the_longest_enum():
+    def part(*levels):
+        return pl.DataFrame({"X": pl.Series([levels[0]], dtype=pl.Enum(levels)), "Y": [1]})
+
+    unordered = pa.table(part("b", "c", "z", "y"))
+    table = bn.count(XY, iter([part("c"), part("b", "a", "c"), unordered, part("c")]))["X"]
+    assert (table.states["X"], table.values.tolist()) == (("b", "a", "c"), [2, 0, 2])
+
+
 @pytest.mark.parametrize("null", [[], [None]])
 def test_dictionaries_that_arrow_cannot_merge(null):
     def part(first):

@@ -82,7 +82,8 @@ class Table:
     def _has_states(self, states: States) -> bool:
         """Whether `states` are the table's own, in any order."""
         return self._states.keys() == states.keys() and all(
-            len(labels) == len(states[name]) and LabelIndex(states[name]).holds(labels)
+            labels == states[name]
+            or (len(labels) == len(states[name]) and LabelIndex(states[name]).holds(labels))
             for name, labels in self._states.items()
         )
 

@@ -19,6 +19,7 @@ from bncount.data.device_columns import DeviceColumn, as_array, host_device
 from bncount.data.frames import mapping_chunks
 
 _PIECE_BYTES = 2**21
+_FEW_CELLS = 2**12
 
 
 def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
@@ -54,7 +55,7 @@ def column_chunks(array: Any, positions: dict[Name, int]) -> Iterator[Chunk]:
     row_major = abs(array.strides[0]) > abs(array.strides[1]) and width > 1
     if (
         not row_major
-        or rows < 1024
+        or rows * len(positions) < _FEW_CELLS
         or type(array) is not np.ndarray
         or array.dtype.kind not in "iubf"
     ):

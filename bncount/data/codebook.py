@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import count, repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,13 +35,14 @@ def missing_cell_error(name: Name, spelling: str) -> DataError:
     )
 
 
-def _is_short_range_in_use(coded: Coded) -> bool:
-    """The usual integer column, whose labels can all be taken as they stand."""
+def _has_few_labels_in_use(coded: Coded) -> bool:
+    """The usual column, whose labels can all be taken as they stand."""
     size = len(coded.labels)
     return (
-        isinstance(coded.labels, range)
-        and size <= _SHORT_RANGE
-        and len(coded.used(range(size))) == size
+        size <= _SHORT_RANGE
+        and coded.na_values is None
+        and are_plain(coded.labels)
+        and len(set(coded.labels)) == size == len(coded.used(range(size)))
     )
 
 
@@ -53,21 +54,29 @@ class Codebook:
     ) -> None:
         self.name = name
         self.labels: list[Label] = []  # by code
-        self._codes: dict[Label, int] = {}
+        self._indexed: dict[Label, int] = {}
+        self._cells: dict[frozenset[str], dict[Label, int]] = {}  # of text files, by na_values
         self._integers = _NO_INTEGERS  # the first labels as an array, kept only for long ranges
         self._missing, self._unknown = missing, unknown
         self._declared: LabelIndex | None = None
         # Categories are states whether used or not, and the longest list of them sets the order.
-        self._categories: set[int] = set()
         self._order: Sequence[int] = ()
+        self._categories: set[int] = set()  # of the other lists
         if declared is not None:
-            self._extend(declared)
+            self.labels += declared
             self._note_categories(range(len(declared)))
             self._declared = None if isinstance(declared, OpenStates) else LabelIndex(declared)
 
     @property
     def is_closed(self) -> bool:
         return self._declared is not None
+
+    @property
+    def _codes(self) -> dict[Label, int]:
+        """Filled in on demand, since most columns never look a label up."""
+        if (known := len(self._indexed)) < len(self.labels):
+            self._indexed.update(zip(self.labels[known:], count(known)))
+        return self._indexed
 
     def states(
         self, counted: np.ndarray | None = None
@@ -78,9 +87,12 @@ class Codebook:
         """
         if not self.labels:
             raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
-        if self._order == range(len(self.labels)):
-            return tuple(self.labels), tuple(self.labels)
-        labels = tuple(settle(self.labels))
+        labels = tuple(self.labels)
+        if self._order == range(len(labels)):
+            return labels, labels
+        if not self._order and counted is None and set(map(type, labels)) in ({int}, {str}):
+            return tuple(sorted(cast(Any, labels))), labels
+        labels = tuple(settle(labels))
         ordered = dict.fromkeys(labels[code] for code in self._order)
         kept = (
             range(len(labels)) if counted is None else {*np.flatnonzero(counted), *self._categories}
@@ -92,20 +104,20 @@ class Codebook:
         """Learn the column's new labels, and say how to recode it."""
         labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
         takes_all = coded.are_states and self._declared is None
-        if not self.labels and (takes_all or _is_short_range_in_use(coded)):
-            self._extend(labels)
-        if coded.na_values is None and self._starts_with(labels):
+        is_first = not self.labels
+        if is_first and (takes_all or _has_few_labels_in_use(coded)):
+            self.labels += labels
+        if (is_first and self.labels) or (coded.na_values is None and self._starts_with(labels)):
             if takes_all:
                 self._note_categories(range(len(labels)))
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
-        codes = (
-            self._known_codes(labels) if coded.na_values is None else np.full(len(labels), UNMET)
-        )
+        codes = self._known_codes(labels, coded.na_values)
         unmet = np.flatnonzero(codes == UNMET).tolist()
         new = coded.used(unmet) if unmet and not takes_all else unmet
         if new:
-            codes[new] = self._learn([labels[i] for i in new], coded.na_values, takes_all)
+            found = labels if len(new) == len(labels) else [labels[i] for i in new]
+            codes[new] = self._learn(found, coded.na_values, takes_all)
         if takes_all:
             self._note_categories(codes[codes != MISSING].tolist())
         return recoded(coded, codes, len(self.labels))
@@ -124,7 +136,9 @@ class Codebook:
             return False
         return list(labels) == self.labels[:size]
 
-    def _known_codes(self, labels: Sequence[Label]) -> np.ndarray:
+    def _known_codes(self, labels: Sequence[Label], na_values: frozenset[str] | None) -> np.ndarray:
+        if not self.labels:
+            return np.full(len(labels), UNMET)
         if isinstance(labels, range) and len(labels) > _SHORT_RANGE:
             # A long range of integers is looked up without a loop over it.
             newer: Any = self.labels[len(self._integers) :]
@@ -134,29 +148,29 @@ class Codebook:
                 codes = np.full(len(labels), UNMET)
                 codes[known[inside] - labels[0]] = inside
                 return codes
-        return np.fromiter(map(self._codes.get, labels, repeat(UNMET)), np.intp, len(labels))
+        known_codes = self._codes if na_values is None else self._cells.get(na_values, {})
+        return np.fromiter(map(known_codes.get, labels, repeat(UNMET)), np.intp, len(labels))
 
     def _learn(
-        self, labels: list[Label], na_values: frozenset[str] | None, are_states: bool
-    ) -> Sequence[int]:
+        self, labels: Sequence[Label], na_values: frozenset[str] | None, are_states: bool
+    ) -> Sequence[int] | np.ndarray:
         """Return the codes of labels that `_known_codes` lacks."""
         size = len(self.labels)
         if na_values is not None:
             codes = [self._code_of_text(str(label), na_values) for label in labels]
             self._refuse_fractions(self.labels[size:])
+            kept = (pair for pair in zip(labels, codes, strict=True) if pair[1] != MISSING)
+            self._cells.setdefault(na_values, {}).update(kept)  # unknown labels would pile up
             return codes
         if self._declared is None and are_plain(labels) and len(set(labels)) == len(labels):
-            self._extend(labels)
-            return range(size, len(self.labels))
+            self.labels += labels
+            return np.arange(size, len(self.labels))
         return [self._code_of_value(label, are_states) for label in labels]
 
     def _note_categories(self, codes: Sequence[int]) -> None:
-        self._categories.update(codes)
-        self._order = max(self._order, codes, key=len)
-
-    def _extend(self, labels: Sequence[Label]) -> None:
-        self._codes.update(zip(labels, count(len(self.labels))))
-        self.labels += labels
+        if codes != self._order:
+            shorter, self._order = sorted((codes, self._order), key=len)
+            self._categories.update(shorter)
 
     def _code_of_value(self, label: Label, is_state: bool) -> int:
         if type(label) not in (str, int) and is_missing(label):
@@ -168,27 +182,26 @@ class Codebook:
         return self._add(label)
 
     def _code_of_text(self, cell: str, na_values: frozenset[str]) -> int:
-        spelling = Spelling(cell.strip())
-        text = unescaped(spelling.text)
-        is_escaped = text != spelling.text
+        bare = cell.strip()
+        text = unescaped(bare)
+        is_escaped = text != bare
         if self._declared is not None:
-            for label in (text, cell, spelling.text) if is_escaped else (cell, text):
+            for label in (text, cell, bare) if is_escaped else (cell, text):
                 if (code := self._declared.find(label)) >= 0:
                     return code
-        if spelling.text in na_values:
+        if bare in na_values:
             return self._code_of_missing(
-                f"spelled {spelling.text!r}; if that is a label, declare it in states= or leave"
+                f"spelled {bare!r}; if that is a label, declare it in states= or leave"
                 " it out of scan_csv's na_values="
             )
         if self._declared is None:
-            return self._add(text if is_escaped else spelling)
+            return self._add(text if is_escaped else Spelling.of(text))
         number = Spelling(text).number
         code = MISSING if number is None else self._declared.find(number)
         return self._declared_code(text, code)
 
     def _add(self, label: Label) -> int:
-        code = self._codes.setdefault(label, len(self.labels))
-        if code == len(self.labels):
+        if (code := self._codes.setdefault(label, size := len(self.labels))) == size:
             self.labels.append(label)
         return code
 

@@ -14,11 +14,14 @@ import pyarrow.compute as pc
 
 from bncount.core.errors import DataError
 from bncount.core.labels import Label, Name
+from bncount.data.chunk_sizes import slices_of
 from bncount.data.coded import PIECE, Coded, code_dtype, unsigned
 from bncount.data.text import code_short_text
 
 Raw: TypeAlias = Any
 
+_SAMPLE_ROWS = 2**11
+_HASHED_BYTES = 2**23
 _BYTE_TYPES = (pa.int8(), pa.uint8())
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
@@ -59,6 +62,8 @@ def _code_numpy(name: Name, values: np.ndarray, mask: Any) -> Coded:
     if not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder())
     if kind == "f":
+        if mask is np.ma.nomask and (coded := _code_small_floats(values)) is not None:
+            return coded
         mask = np.isnan(values) | mask
     if mask is not np.ma.nomask and mask.any():
         if mask.all():
@@ -75,6 +80,8 @@ def _code_numpy(name: Name, values: np.ndarray, mask: Any) -> Coded:
     if kind in "mM":
         labels, codes = np.unique(values, return_inverse=True)
         return Coded(codes, list(labels))
+    if kind in "OSU" and values.itemsize and len(values) >= _SAMPLE_ROWS:
+        return _code_by_bytes(name, values)
     return _code_objects(name, values.tolist())
 
 
@@ -110,6 +117,17 @@ def _as_bytes(values: np.ndarray) -> np.ndarray | None:
     return narrow
 
 
+def _code_small_floats(values: np.ndarray) -> Coded | None:
+    """Code whole numbers from 0 to 127, and NaN, reading memory once."""
+    codes = np.empty(len(values), np.int8)
+    for rows in slices_of(len(values), PIECE // 4):
+        with np.errstate(invalid="ignore"):
+            codes[rows] = filled = np.fmax(values[rows], -1)
+            if np.fmin.reduce(values[rows]) < 0 or (codes[rows] != filled).any():
+                return None
+    return Coded(codes, range(int(codes.max()) + 1), gaps=bool(codes.min() < 0))
+
+
 def _code_floats(values: np.ndarray) -> Coded:
     with np.errstate(invalid="ignore"):
         whole = values.astype(np.int32)
@@ -117,6 +135,26 @@ def _code_floats(values: np.ndarray) -> Coded:
         return _code_integers(whole)
     labels, codes = np.unique(values, return_inverse=True)
     return Coded(codes, labels.tolist() if values.dtype == np.float64 else list(labels))
+
+
+def _code_by_bytes(name: Name, values: np.ndarray) -> Coded:
+    """Let Arrow find the cells that are the same text or object, so Python sees each only once."""
+
+    def encoded(cells: np.ndarray) -> Any:
+        kind = pa.uint64() if cells.itemsize == 8 else pa.binary(cells.itemsize)
+        buffer = pa.py_buffer(cells.tobytes())  # of objects, their addresses
+        return pa.Array.from_buffers(kind, len(cells), [None, buffer]).dictionary_encode()
+
+    if values.dtype == object and len(encoded(values[:_SAMPLE_ROWS]).dictionary) > _SAMPLE_ROWS / 2:
+        return _code_objects(name, values.tolist())
+    parts = []
+    for rows in slices_of(len(values), max(_HASHED_BYTES // values.itemsize, 1)):
+        found = encoded(values[rows])
+        same, examples = np.asarray(found.indices), np.empty(len(found.dictionary), np.intp)
+        examples[same] = np.arange(len(same))
+        coded = _code_objects(name, values[rows][examples].tolist())
+        parts.append(coded.with_codes(coded.codes.take(same)))
+    return parts[0] if len(parts) == 1 else _merged(parts)
 
 
 def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
@@ -149,7 +187,17 @@ def _code_arrow(name: Name, column: Any) -> Coded:
 
 
 def _by_hashing(column: Any) -> Coded:
-    coded = from_dictionary(pc.dictionary_encode(column))
+    encoded = pc.dictionary_encode(column)
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    indices, labels = encoded.indices, encoded.dictionary
+    if len(labels) > _SAMPLE_ROWS and (
+        labels.type in _TEXT_TYPES or pa.types.is_integer(labels.type)
+    ):
+        # States end up sorted, and Arrow sorts and moves many labels far faster than Python.
+        labels = labels.cast(pa.large_string()) if labels.type in _TEXT_TYPES else labels
+        order = pc.array_sort_indices(labels).cast(pa.int64())
+        indices, labels = pc.inverse_permutation(order).take(indices), labels.take(order)
+    coded = from_indices(indices, _python_values(labels))
     return coded.with_codes(coded.codes.astype(code_dtype(len(coded.labels)), copy=False))
 
 
@@ -170,7 +218,9 @@ def from_dictionary(column: Any) -> Coded:
 
 def _merged(parts: list[Coded]) -> Coded:
     index: dict[Label, int] = defaultdict(itertools.count().__next__)
-    codes = [np.array([*map(index.__getitem__, p.labels), -1], np.int32)[p.codes] for p in parts]
+    lookups = [np.array([*map(index.__getitem__, part.labels), -1]) for part in parts]
+    dtype = code_dtype(len(index))
+    codes = [to.astype(dtype).take(part.codes) for to, part in zip(lookups, parts, strict=True)]
     return Coded(np.concatenate(codes), list(index), gaps=any(part.gaps for part in parts))
 
 

@@ -1,6 +1,7 @@
 """Rows that are already encoded."""
 
 from collections.abc import Iterator
+from functools import cache
 from types import MappingProxyType
 from typing import Any
 
@@ -74,10 +75,16 @@ class Dataset:
         """A DataFrame of categoricals."""
         pandas = optional_import("pandas")
         codes = np.asarray(self._codes)
+
+        @cache  # pandas takes long over each. The types are for labels such as 1 and True.
+        def dtype_of(labels: tuple[Label, ...], _types: tuple[type, ...]) -> Any:
+            return pandas.CategoricalDtype(pandas.Index(list(labels), tupleize_cols=False))
+
         columns = {
             name: pandas.Categorical.from_codes(
                 codes[:, j].astype(code_dtype(len(labels))),
-                pandas.Index(list(labels), tupleize_cols=False),
+                dtype=dtype_of(labels, tuple(map(type, labels))),
+                validate=False,
             )
             for j, (name, labels) in enumerate(self._states.items())
         }

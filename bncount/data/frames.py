@@ -3,7 +3,6 @@
 import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +19,8 @@ from bncount.data.device_chunks import device_chunks, on_host
 from bncount.data.device_columns import DeviceColumn, as_array, is_tensor
 from bncount.data.distributed import refuse_distributed
 
+_HAS_ENUMS = {b"bncount": b"each dictionary is a Polars enum"}
+
 _known_labels: dict[int, tuple[weakref.ref[Any], list[Label]]] = {}
 
 
@@ -34,6 +35,10 @@ def pandas_chunk(frame: Any, names: Names) -> Chunk:
     # `frame[name]` builds a Series, which takes longer than counting 50,000 of its cells.
     columns = {name: _pandas_column(frame._get_column_array(i)) for name, i in positions.items()}
     return Chunk(columns, len(frame))
+
+
+def pandas_columns(frame: Any) -> list[Raw]:
+    return [_pandas_column(frame._get_column_array(i)) for i in range(frame.shape[1])]
 
 
 def _pandas_column(array: Any) -> Raw:
@@ -80,12 +85,34 @@ def _polars_column(series: Any) -> Raw:
             labels = series.dtype.categories.to_series()[: highest + 1].to_list()
             return from_indices(pa.chunked_array(codes), labels)
     column = pa.chunked_array(series)
-    return replace(from_dictionary(column), are_states=True) if kind is polars.Enum else column
+    return _enum_column(column) if kind is polars.Enum else column
+
+
+def _enum_column(column: Any) -> Coded:
+    coded = from_dictionary(column)
+    coded.are_states = True
+    return coded
+
+
+def polars_as_arrow(frame: Any, names: Names) -> Any:
+    """A table that `arrow_chunk` reads as it would the frame, or else the frame itself."""
+    polars = sys.modules["polars"]
+    positions = find_columns(frame.columns, names)
+    wanted = frame if len(positions) == frame.width else frame[:, list(positions.values())]
+    chosen = polars.selectors
+    if wanted.select(chosen.categorical() | chosen.by_dtype(polars.Object, polars.Int128)).width:
+        return frame
+    return pa.table(wanted).replace_schema_metadata(_HAS_ENUMS)
 
 
 def arrow_chunk(table: Any, names: Names) -> Chunk:
     positions = find_columns(table.schema.names, names)
-    return Chunk({name: table.column(i) for name, i in positions.items()}, table.num_rows)
+    columns = {name: table.column(i) for name, i in positions.items()}
+    if table.schema.metadata == _HAS_ENUMS:
+        columns |= {
+            n: _enum_column(c) for n, c in columns.items() if pa.types.is_dictionary(c.type)
+        }
+    return Chunk(columns, table.num_rows)
 
 
 def mapping_chunks(mapping: Mapping[Name, Any], names: Names) -> list[Chunk]:
@@ -104,6 +131,8 @@ def mapping_chunks(mapping: Mapping[Name, Any], names: Names) -> list[Chunk]:
 
 
 def raw_column(name: Name, values: Any) -> Raw:
+    if type(values) is Coded or (type(values) is np.ndarray and values.ndim == 1):
+        return values
     refuse_distributed(values)
     if is_tensor(values):
         values = as_array(values)

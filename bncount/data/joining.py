@@ -12,6 +12,7 @@ from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import cell_bytes
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
+from bncount.data.frames import arrow_chunk, is_instance, polars_as_arrow
 
 _SMALL_ROWS = 2**16
 _JOINED_BYTES = 2**26
@@ -79,14 +80,23 @@ class _Pile:
 
 
 def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> Iterator[Any]:
-    """The same for Arrow data, which is far faster to hold whole than column by column."""
+    """The same for Arrow and Polars data, which is far faster to hold whole than by column.
+
+    What it joins comes as a Chunk, and any other source as it is.
+    """
     held: list[Any] = []
-    schema, wanted, row_bytes, size = None, [], 0, 0
+    schema, wanted, row_bytes, size, was_polars = None, [], 0, 0, False
     for source in sources:
+        is_polars = is_instance(source, "polars", "DataFrame")  # whose enums are in the metadata
+        if is_polars and 0 < len(source) < _SMALL_ROWS:
+            source = polars_as_arrow(source, names)
         small = isinstance(source, pa.RecordBatch | pa.Table) and len(source) < _SMALL_ROWS
-        alike = small and schema is not None and source.schema.equals(schema)
+        alike = (
+            small and schema is not None and source.schema.equals(schema, is_polars or was_polars)
+        )
+        was_polars = is_polars
         if held and not (alike and size < _JOINED_BYTES and len(held) < _JOINED_CHUNKS):
-            yield pa.Table.from_batches(held)
+            yield arrow_chunk(pa.Table.from_batches(held), names)
             held, size = [], 0
         if not small:
             yield source
@@ -102,7 +112,7 @@ def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> 
             held.append(pa.concat_batches([batch]) if borrowed else batch)
             size += len(batch) * row_bytes
     if held:
-        yield pa.Table.from_batches(held)
+        yield arrow_chunk(pa.Table.from_batches(held), names)
 
 
 def _kind(column: Raw) -> Any:

@@ -10,6 +10,7 @@ MISSING = -1
 UNMET = -2  # in place of a code, for a label that no row has had
 
 _MOST_STEPS = 7
+_FEW_ROWS = 2**13
 
 
 class Column(NamedTuple):
@@ -23,7 +24,7 @@ class Column(NamedTuple):
     def write(self, start: int, stop: int, out: np.ndarray) -> None:
         """Store the codes of some rows. In an unsigned `out`, -1 becomes the largest value."""
         values = self.values[start:stop]
-        if self.lookup is not None and len(self.lookup) > _MOST_STEPS:
+        if self.lookup is not None and (len(self.lookup) > _MOST_STEPS or len(values) < _FEW_ROWS):
             out[:] = self.lookup.take(np.add(values, self.shift, dtype=np.intp), mode="wrap")
         elif self.lookup is not None:
             # A short lookup is a staircase, and its few SIMD passes beat one gather.
@@ -43,11 +44,11 @@ class Column(NamedTuple):
 
 def recoded(coded: Coded, codes: np.ndarray, size: int) -> Column:
     """The cheapest way to give label `i` of `coded` the code `codes[i]`, one of `size`."""
-    met = np.flatnonzero(codes != UNMET)
-    any_missing = bool((codes == MISSING).any())
+    met = (codes != UNMET).nonzero()[0]
+    any_missing = MISSING in codes
     shifts = codes[met] - met
     gaps = coded.gaps or any_missing
     if len(met) and not any_missing and (shifts == (0 if gaps else shifts[0])).all():
         return Column(coded.codes, int(shifts[0]) - coded.low, None, gaps)
-    lookup = np.append(codes, MISSING).astype(code_dtype(size))
+    lookup = np.concatenate([codes, [MISSING]]).astype(code_dtype(size))
     return Column(coded.codes, -coded.low, lookup, gaps)

@@ -89,7 +89,9 @@ def _arrow_stream_chunks(data: Any, names: Names) -> Iterator[Chunk]:
     )
     find_columns(reader.schema.names, names)
     for batch in join_small_batches(reader, names, borrowed=True):
-        yield replace(arrow_chunk(batch, names), borrowed=True, done=None)
+        is_joined = isinstance(batch, Chunk)
+        chunk = batch if is_joined else arrow_chunk(batch, names)
+        yield replace(chunk, borrowed=not is_joined, done=None)
 
 
 def _iterable_chunks(sources: Any, names: Names) -> Iterator[Chunk]:
@@ -101,11 +103,11 @@ def _iterable_chunks(sources: Any, names: Names) -> Iterator[Chunk]:
         raise _unreadable(sources)
     listed = len(sources) if isinstance(sources, list | tuple) else 0
     for position, source in enumerate(join_small_batches(sources, names, borrowed=not listed)):
-        chunks = table_chunks(source, names)
+        chunks = [source] if isinstance(source, Chunk) else table_chunks(source, names)
         if chunks is None and (chunks := _source_chunks(source, names)) is None:
             raise _unreadable(source)
         for chunk in chunks:
-            chunk.borrowed |= not listed and chunk.origin is None
+            chunk.borrowed |= not listed and chunk.origin is None and chunk is not source
             chunk.done = (position + (chunk.done or 1)) / listed if listed else None
             yield chunk
 

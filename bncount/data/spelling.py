@@ -17,10 +17,17 @@ _NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,300}|-0(?=\.))(\.[0-9]+)?([eE][+-][0-9]
 class Spelling:
     text: str
 
+    @classmethod
+    def of(cls, text: str) -> "Spelling | str":
+        """Only a number has to wait for the rest of its column."""
+        return cls(text) if _NUMBER.fullmatch(text) else text
+
     @property
     def number(self) -> int | float | None:
         if not _NUMBER.fullmatch(self.text):
             return None
+        if self.text.isdigit():
+            return int(self.text)
         exact = Decimal(self.text)
         return int(exact) if exact == int(exact) else float(exact)
 

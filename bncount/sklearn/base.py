@@ -1,6 +1,7 @@
 """What both estimators share: reading X without copying it, and counting."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from bncount.core.tables import NodeTables
 from bncount.counting import Missing, NoRowsError, count
 from bncount.counts import Counts
 from bncount.data.arrays import column_chunks
-from bncount.data.frames import is_instance
+from bncount.data.chunk import Chunk
+from bncount.data.coded import Coded
+from bncount.data.frames import is_instance, pandas_columns
 from bncount.model import Model
 
 Target = tuple[Name, np.ndarray, tuple[Label, ...]]  # a node, its codes and its labels
@@ -48,23 +51,25 @@ class Rows:
 
     def data(self, positions: dict[Name, int], beside: Mapping[Name, np.ndarray]) -> Any:
         """A source for one pass over the columns at `positions`, and further ones."""
-        if self._columns is None:
-            return self._pieces(positions, beside)
-        return {name: self._columns[i] for name, i in positions.items()} | dict(beside)
+        if self._columns is not None:
+            return {name: self._columns[i] for name, i in positions.items()} | dict(beside)
+        chunks = column_chunks(self._array, positions)
+        if (first := next(chunks)).rows == self.length:  # a stream would be copied
+            return first.columns | dict(beside)
+        return _pieces(chain(iter([first]), chunks), beside)
 
-    def _pieces(
-        self, positions: dict[Name, int], beside: Mapping[Name, np.ndarray]
-    ) -> Iterator[dict[Name, Any]]:
-        start = 0
-        for chunk in column_chunks(self._array, positions):
-            rows = slice(start, start + chunk.rows)
-            yield chunk.columns | {name: values[rows] for name, values in beside.items()}
-            start = rows.stop
+
+def _pieces(chunks: Iterator[Chunk], beside: Mapping[Name, np.ndarray]) -> Iterator[Any]:
+    start = 0
+    for chunk in chunks:
+        rows = slice(start, start + chunk.rows)
+        yield chunk.columns | {name: values[rows] for name, values in beside.items()}
+        start = rows.stop
 
 
 def _frame_columns(X: Any) -> list[Any] | None:
     if is_instance(X, "pandas", "DataFrame"):
-        return [column for _, column in X.items()]
+        return pandas_columns(X)
     if is_instance(X, "polars", "DataFrame"):
         return X.get_columns()
     return X.columns if isinstance(X, pa.Table) else None
@@ -103,7 +108,11 @@ class NetworkEstimator(BaseEstimator):
         rows = Rows(X, self, reset=False)
         # Input that was never binned would all be summed out as unknown. Its first rows show it.
         for node, position in self._positions.items():
-            head = np.asarray(rows.column(position)[:_CHECKED_ROWS])
+            head = rows.column(position)[:_CHECKED_ROWS]
+            if isinstance(head, Coded):
+                floats = [code for code, label in enumerate(head.labels) if type(label) is float]
+                head = [head.labels[code] for code in floats and head.used(floats)]
+            head = np.asarray(head)
             if head.dtype.kind == "f" and float not in map(type, self.model_.states[node]):
                 for value in head[np.isfinite(head) & (head != np.trunc(head))][:1]:
                     raise DataError(f"column {node!r} holds {value}, a fraction; bin it as in fit")
