@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount import reference
-from bncount.engine import cuda_launch
+from bncount.engine import cuda_launch, schedule
 
 EDGES = [edge + step for edge in (2**14, 2**16, 2**17, 2**18, 2**19) for step in (-1, 0, 1)]
 DTYPES = st.sampled_from(["u1", "i1", "u2", "i2", "i4", "u4", "i8", "u8", ">i4", "f4", "f8"])
@@ -61,6 +61,16 @@ def test_networks_of_several_panels(problem):
     assert_tables(
         bn.count(problem.graph, problem.codes, states=problem.sizes), expected_counts(problem)
     )
+
+
+@pytest.mark.parametrize("skew", [0.0, 0.95])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_tables_that_fill_several_pages(monkeypatch, skew, weighted):
+    monkeypatch.setattr(schedule, "group_cells", lambda rows: 2**16)
+    problem = random_problem(4, nodes=120, rows=40_000, skew=skew, most_cells=3000)
+    weights = problem.rng.random(problem.rows) if weighted else None
+    counts = bn.count(problem.graph, problem.codes, states=problem.sizes, weights=weights)
+    assert_tables(counts, expected_counts(problem, weights), rtol=1e-11 * weighted)
 
 
 def test_more_families_than_one_planning_window():

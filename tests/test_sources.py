@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import threading
 from collections import Counter
 from datetime import date
 
@@ -241,14 +240,13 @@ def test_unknown_labels_as_missing():
     assert (counts["X"].values.tolist(), counts["Y"].values.tolist()) == ([1], [1, 1])
 
 
-def test_an_error_in_the_source_reaches_the_caller_and_leaves_no_threads():
+def test_an_error_in_the_source_reaches_the_caller():
     def batches():
         yield {"X": np.zeros(2**25, np.uint8)}
         raise ConnectionError("lost")
 
     with pytest.raises(ConnectionError, match="lost"):
         bn.count("[X]", batches())
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("bncount")]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")

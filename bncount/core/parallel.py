@@ -3,9 +3,10 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -25,11 +26,22 @@ def limited_to(cores: int) -> Iterator[None]:
 
 
 def core_count() -> int:
-    if allowed := _allowed_cores.get():
-        return allowed
+    return _allowed_cores.get() or len(_cores())
+
+
+def _cores() -> frozenset[int]:
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
+
+
+@lru_cache(maxsize=1)
+def _pool(process: int, cores: frozenset[int]) -> ThreadPoolExecutor:
+    """The threads stay, since new ones start with no pooled memory. A forked child gets its own.
+
+    A map inside a worker runs in that worker, so none waits for another.
+    """
+    return ThreadPoolExecutor(len(cores), "bncount", _allowed_cores.set, (1,))
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -41,15 +53,16 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     if _allowed_cores.get() == 1 or (isinstance(items, list) and len(items) == 1):
         yield from map(function, items)
         return
-    workers = core_count()
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="bncount")
+    pool, most_pending = _pool(os.getpid(), _cores()), _allowed_cores.get() or core_count() + 2
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            while pending and (len(pending) > workers + 1 or pending[0].done()):
+            while pending and (len(pending) >= most_pending or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        running = [future for future in pending if not future.cancel()]
+        if _allowed_cores.get() != 1:  # the garbage collector may close this in a worker
+            wait(running)

@@ -1,6 +1,5 @@
 """Compiles and launches the shared-memory histogram. CuPy is imported only where it will run."""
 
-import math
 import threading
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -68,7 +67,7 @@ def add_rows(totals: Any, rows: Rows, panel: Panel, device: Any, card: Card) -> 
     slabs = min(1 << max(slabs.bit_length() - 1, 0), THREADS // 32)
     before_cells = by_row * tile_bytes(width, slabs) + plan.nbytes
     near = min((card.shared_bytes - before_cells) // totals.itemsize - 1, panel.used)
-    near_groups = sum(g.offset + math.prod(g.shape) <= near for g in panel.groups)
+    near_groups = sum(g.extent.stop <= near for g in panel.groups)
 
     # Tiles are read in words, so the kernel starts at an earlier row that begins one.
     first = next(n for n in range(8) if (rows.address - n * width) % 8 == 0) if by_row else 0
@@ -98,7 +97,7 @@ def _plan(
     columns = dict(zip(panel.variables, zip(positions, shifts, strict=True), strict=True))
     heads: list[tuple[int, int]] = []
     axes: list[tuple[int, int]] = []
-    for offset, _, variables, shape, _ in panel.groups:
+    for offset, variables, shape, _ in panel.groups:
         first = len(panel.groups) + len(axes)
         for v, size, stride in zip(variables, shape, strides_of(shape), strict=True):
             position, shift = columns[v]

@@ -4,13 +4,13 @@
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from itertools import islice, product
 
 import numpy as np
 
 from bncount.core.memory import scratch
-from bncount.core.parallel import core_count
+from bncount.core.parallel import parallel_map
 from bncount.data.device_columns import host_device
 from bncount.engine.scope import computing_on
 from bncount.kernels.keyed import TILE, count_keyed
@@ -27,10 +27,7 @@ class KeyedRows:
     def __init__(self, columns: list[np.ndarray], size: int, weights: np.ndarray | None) -> None:
         self.columns, self._size, self._weights = columns, size, weights
         self._rows = rows = len(columns[0]) if columns else 0
-        self._pool = None
-        if columns and rows >= _FEW_ROWS:
-            # The threads stay, since starting them costs a good part of one count.
-            self._pool = ThreadPoolExecutor(core_count(), thread_name_prefix="bncount")
+        if rows >= _FEW_ROWS:
             self._padded = rows + -rows % TILE
             self._codes = self._staged(columns, np.uint8)
             self._keys = self._staged([0], np.uint16)
@@ -56,7 +53,7 @@ class KeyedRows:
         `finish` must be linear, since it is applied to each block and the results are added.
         """
         chosen, used = range(first, len(self.columns)), bound * self._size
-        if self._pool is None:
+        if self._rows < _FEW_ROWS:
             offsets = keys * np.intp(self._size)
             tables = (np.bincount(offsets + self.columns[c], self._weights, used) for c in chosen)
             return [finish(c, t.reshape(bound, -1)) for c, t in zip(chosen, tables, strict=True)]
@@ -64,7 +61,8 @@ class KeyedRows:
         self._keys[: self._rows] = keys
         cells = next(4**power for power in range(8, 13) if 4**power >= used)  # each compiles anew
 
-        def count(column: int, start: int) -> np.ndarray:
+        def count(job: tuple[int, int]) -> np.ndarray:
+            column, start = job
             with computing_on(host_device()):
                 table = count_keyed(
                     self._keys[start:][:_BLOCK],
@@ -77,5 +75,5 @@ class KeyedRows:
             return finish(column, np.asarray(table)[:used].reshape(bound, -1))
 
         starts = range(0, self._rows, _BLOCK)
-        jobs = [[self._pool.submit(count, c, start) for start in starts] for c in chosen]
-        return [reduce(np.add, (job.result() for job in blocks)) for blocks in jobs]
+        counted = parallel_map(count, product(chosen, starts))
+        return [reduce(np.add, islice(counted, len(starts))) for _ in chosen]

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bncount.core.memory import scratch_zeros
+from bncount.core.memory import scratch
 from bncount.engine import cuda_panel, device_rows, host_rows
 from bncount.engine.scope import computing_on
 from bncount.engine.sum_out import family_tables
@@ -33,7 +32,6 @@ def _count_groups(task: Task) -> np.ndarray:
     with computing_on(task.device, x64=task.weighted or not on_host):
         totals = _zeros(panel, np.float64 if task.weighted else np.int32)
         program, shape = program_of(panel)
-        program = jax.device_put(program)
         for codes, weights, tiles, tile in (host_rows if on_host else device_rows).blocks(task):
             totals = add_block(
                 totals, codes, weights, program, np.uint32(tiles), tile=tile, shape=shape
@@ -47,4 +45,6 @@ def _zeros(panel: Panel, dtype: type) -> Any:
     if panel.copies > 1:
         return jnp.zeros(panel.copies * panel.cells, dtype)
     # This needs no compilation. Unaligned, it would be copied in a queue that all threads share.
-    return scratch_zeros(panel.cells, dtype)
+    zeros = scratch((panel.cells,), dtype)
+    zeros[: panel.used] = 0
+    return zeros

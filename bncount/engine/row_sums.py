@@ -1,6 +1,5 @@
 """The reverse of counting: for each row, the sum of its cell in every table."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -93,8 +92,7 @@ def _on_device(layout: Layout, cells: np.ndarray, device: Any) -> Callable[[Pane
     def fused_tables(panel: Panel) -> Any:
         tables = scratch((panel.cells,), np.float64)
         for group in panel.groups:
-            table = tables[group.offset : group.offset + math.prod(group.shape)]
-            table.reshape(group.shape)[...] = _fused(group, layout, cells)
+            tables[group.extent].reshape(group.shape)[...] = _fused(group, layout, cells)
         with computing_on(device):
             return jax.device_put(tables, device)
 

@@ -35,34 +35,33 @@ def cell_in_table(
     column: Callable[[jax.Array], jax.Array],
     axes: jax.Array,
     passes: jax.Array | int,
-    rows: int,
-    index_type: str,
+    start: jax.Array,
 ) -> jax.Array:
-    """Each row's position in one table, as uint32. A Python number of passes is unrolled."""
+    """Add to `start` each row's position in one table. A Python number of passes is unrolled."""
 
     def add_axes(done: ArrayLike, index: jax.Array) -> jax.Array:
         numbers = jnp.unstack(at(axes, done))
         columns = map(column, numbers[:AXES_PER_PASS])
         return flat_index(index, zip(columns, numbers[AXES_PER_PASS:], strict=True))
 
-    cell = add_axes(np.uint32(0), lax.full((rows,), 0, index_type))
+    cell = add_axes(np.uint32(0), start)
     if isinstance(passes, int):
         for done in range(1, passes):
             cell = add_axes(np.uint32(done), cell)
     else:
         cell = lax.fori_loop(np.uint32(1), passes, add_axes, cell)
-    return cell.astype(jnp.uint32)
+    return cell
 
 
 def _cell_in_group(
     column: Callable[[jax.Array], jax.Array],
     program: Program,
     group: jax.Array,
-    tile: int,
+    start: jax.Array,
     shape: KernelShape,
 ) -> jax.Array:
     passes = shape.passes or at(program.passes, group)
-    return cell_in_table(column, at(program.axes, group), passes, tile, shape.index_type)
+    return cell_in_table(column, at(program.axes, group), passes, start)
 
 
 @partial(engine_jit, static_argnames=("tile", "shape"), donate_argnames="totals")
@@ -78,23 +77,42 @@ def add_block(
 ) -> jax.Array:
     """Add a block of rows to the tables of a panel."""
 
-    def add_tile(turn: jax.Array, totals: jax.Array) -> jax.Array:
-        step, row_tile = lax.div(turn, tiles), lax.rem(turn, tiles)
+    _, page_cells, lanes, copies, width, _ = shape
+    index_type = np.min_scalar_type(page_cells * lanes - 1)
+    # Lanes lie side by side in a cell, and copies end to end. A panel has at most one kind.
+    replica = lax.iota(index_type, tile) % (lanes * copies)
+    replica *= 1 if copies == 1 else page_cells // copies
 
-        def column(number: jax.Array) -> jax.Array:
-            return tile_of(codes, number * tiles + row_tile, tile)
+    def add_page(number: jax.Array, totals: jax.Array) -> jax.Array:
+        start, first_step, end_step = jnp.unstack(at(program.pages, number))
 
-        def index_of(group: jax.Array) -> jax.Array:
-            offset, lane_mask, lane_stride = jnp.unstack(at(program.tables, group))
-            lane = lax.iota(jnp.uint32, tile) & lane_mask
-            return offset + lane * lane_stride + _cell_in_group(column, program, group, tile, shape)
+        def add_tile(row_tile: jax.Array, page: jax.Array) -> jax.Array:
+            def column(number: jax.Array) -> jax.Array:
+                return tile_of(codes, number * tiles + row_tile, tile)
 
-        width = shape.groups_per_step
-        index = jnp.concatenate([index_of(step * width + g) for g in range(width)])
-        added = tile_of(weights, row_tile, tile).astype(totals.dtype)
-        return segment_add(totals, index, jnp.concatenate([added] * width))
+            def index_of(group: jax.Array) -> jax.Array:
+                offset = ((at(program.offsets, group) - start) * lanes).astype(index_type)
+                return _cell_in_group(column, program, group, offset + replica, shape)
 
-    return lax.fori_loop(np.uint32(0), in_this_thread(program.steps * tiles), add_tile, totals)
+            def add_step(step: jax.Array, page: jax.Array) -> jax.Array:
+                index = jnp.concatenate([index_of(step * width + g) for g in range(width)])
+                return segment_add(page, index, added)
+
+            added = jnp.tile(tile_of(weights, row_tile, tile).astype(totals.dtype), width)
+            return lax.fori_loop(first_step, end_step, add_step, page)
+
+        add_rows = partial(lax.fori_loop, np.uint32(0), tiles, add_tile)
+        page = lax.dynamic_slice(totals, (start,), (page_cells,))
+        if lanes == 1:
+            page = add_rows(page)
+        else:
+            by_lane = add_rows(jnp.zeros(page_cells * lanes, page.dtype))
+            page += sum(
+                lax.slice(by_lane, (lane,), by_lane.shape, (lanes,)) for lane in range(lanes)
+            )
+        return lax.dynamic_update_slice(totals, page, (start,))
+
+    return lax.fori_loop(np.uint32(0), in_this_thread(program.page_count), add_page, totals)
 
 
 @partial(engine_jit, static_argnames=("tile", "shape"), donate_argnames="sums")
@@ -118,8 +136,11 @@ def gather_block(
         def add_step(step: jax.Array, total: jax.Array) -> jax.Array:
             for g in range(shape.groups_per_step):
                 group = step * shape.groups_per_step + g
-                offset = at(program.tables, group)[0]
-                found = gather(cells, offset + _cell_in_group(column, program, group, tile, shape))
+                offset = at(program.offsets, group)
+                cell = _cell_in_group(
+                    column, program, group, jnp.zeros(tile, shape.index_type), shape
+                )
+                found = gather(cells, offset + cell.astype(jnp.uint32))
                 total += jnp.where(offset == np.uint32(NOWHERE), 0.0, found) if g else found
             return total
 

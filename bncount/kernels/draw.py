@@ -29,7 +29,9 @@ def draw_rows(
     def draw_brood(brood: jax.Array, codes: jax.Array) -> jax.Array:
         offset, length, first, last = jnp.unstack(at(ancestry.tables, brood))
         axes, passes = at(ancestry.axes, brood), at(ancestry.passes, brood)
-        cell = cell_in_table(partial(tile_of, codes, tile=rows), axes, passes, rows, "uint32")
+        cell = cell_in_table(
+            partial(tile_of, codes, tile=rows), axes, passes, jnp.zeros(rows, jnp.uint32)
+        )
         packed = pick(brood, offset + cell, length)
 
         def unpack(member: jax.Array, codes: jax.Array) -> jax.Array:

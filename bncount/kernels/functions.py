@@ -118,7 +118,9 @@ class _Groups:
 
         def turn(total: jax.Array, group: Any) -> tuple[jax.Array, None]:
             offset, axes, passes = group
-            cell = cell_in_table(partial(at, columns), axes, passes, columns.shape[1], "uint32")
+            cell = cell_in_table(
+                partial(at, columns), axes, passes, jnp.zeros(columns.shape[1], jnp.uint32)
+            )
             return step(total, offset + cell), None
 
         return lax.scan(turn, first, plan)[0]

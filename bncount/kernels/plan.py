@@ -21,6 +21,7 @@ MOST_AXES = 52  # NumPy's einsum has this many subscripts
 GROUP_WIDTH = 16
 PANEL_GROUPS = 64
 PANEL_CELLS = 2**19
+PAGE_CELLS = 2**16  # a uint16 cannot point outside, so the scatter checks no bounds
 
 # In the histogram kernel, the cost of a row's update, in units of the cost of reading one code.
 _FAST_UPDATE, _SLOW_UPDATE = 6, 30
@@ -36,6 +37,7 @@ class Tuning(NamedTuple):
     groups_per_step: int
     copies: int  # of a panel's tables, which consecutive rows use in turn
     panel_columns: int = 64
+    lone_columns: int = 0  # a layout of this many may form one panel all the same
     panel_groups: int = PANEL_GROUPS
     group_cells: int = 2**16  # the most that are worth fusing
     fast_cells: int = 0  # for the histogram kernel: about how many fit in shared memory
@@ -49,6 +51,7 @@ CPU = Tuning(
     resident_rows=2**17,
     groups_per_step=1,
     copies=1,
+    lone_columns=96,
 )
 # An accelerator wants few and large launches, and its atomic adds spread over many addresses.
 ACCELERATOR = Tuning(
@@ -72,10 +75,13 @@ class Member(NamedTuple):
 
 class Group(NamedTuple):
     offset: int
-    lanes: int  # copies of the table, which consecutive rows use in turn
     variables: Family
     shape: tuple[int, ...]
     members: tuple[Member, ...]
+
+    @property
+    def extent(self) -> slice:
+        return slice(self.offset, self.offset + math.prod(self.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +89,7 @@ class Panel:
     variables: tuple[int, ...]  # the columns of a block
     groups: tuple[Group, ...]  # smallest first
     used: int  # the length of its tables, end to end
+    lanes: int  # replicas of each cell while a block is counted, which rows use in turn
     tuning: Tuning
 
     @property
@@ -91,7 +98,7 @@ class Panel:
 
     @property
     def copies(self) -> int:
-        """Of all its tables, on top of each group's lanes. They are summed on the device."""
+        """Of all its tables, for an accelerator. They are summed on the device."""
         return self.tuning.copies if self.used <= PANEL_CELLS else 1
 
 
@@ -112,7 +119,8 @@ def plan_panels(layout: Layout, group_cells: int, lanes: int, tuning: Tuning) ->
     """Cover the layout's families with tables of about `group_cells` cells at most."""
     group_cells = min(group_cells, tuning.group_cells)
     if not tuning.fast_cells:
-        return _plan(layout, group_cells, lanes if tuning.copies == 1 else 1, tuning)
+        lanes = lanes if tuning.copies == 1 else 1
+        return _plan(layout, min(group_cells, PAGE_CELLS // lanes), lanes, tuning)
     # Larger groups are fewer, until they spill out of shared memory.
     best, cells = _plan(layout, 2**5, 1, tuning), 2**6
     while cells <= group_cells:
@@ -125,8 +133,7 @@ def plan_panels(layout: Layout, group_cells: int, lanes: int, tuning: Tuning) ->
 
 def _histogram_cost(panels: tuple[Panel, ...]) -> int:
     return sum(
-        len(group.shape)
-        + (_FAST_UPDATE if group.offset + math.prod(group.shape) <= fast else _SLOW_UPDATE)
+        len(group.shape) + (_FAST_UPDATE if group.extent.stop <= fast else _SLOW_UPDATE)
         for panel in panels
         for fast in [panel.tuning.fast_cells]
         for group in panel.groups
@@ -148,20 +155,22 @@ def fuse(layout: Layout, group_cells: int) -> tuple[Layout, list[list[int]]]:
 def _plan(layout: Layout, group_cells: int, lanes: int, tuning: Tuning) -> tuple[Panel, ...]:
     fused, members = fuse(layout, group_cells)
     variables = fused.families
-    copies = [lanes if cells * lanes <= PANEL_CELLS // 4 else 1 for cells in fused.cells]
-    loads = [
-        max(cells * count / PANEL_CELLS, 1 / tuning.panel_groups)
-        for cells, count in zip(fused.cells, copies, strict=True)
-    ]
+    loads = [max(cells / PANEL_CELLS, 1 / tuning.panel_groups) for cells in fused.cells]
     panels = []
-    for chosen in pack(variables, [1 / tuning.panel_columns] * len(layout.sizes), loads):
+    # A second panel for a few leftover columns would cost more than a wider block.
+    width = len(layout.sizes) if len(layout.sizes) <= tuning.lone_columns else 0
+    width = max(width, tuning.panel_columns)
+    for chosen in pack(variables, [1 / width] * len(layout.sizes), loads):
         groups, offset = [], 0
         for g in sorted(chosen, key=fused.cells.__getitem__):
             steps = _members(layout, variables[g], members[g])
-            groups.append(Group(offset, copies[g], variables[g], fused.shapes[g], steps))
-            offset += copies[g] * fused.cells[g]
+            groups.append(Group(offset, variables[g], fused.shapes[g], steps))
+            offset += fused.cells[g]
         columns = sorted({v for group in groups for v in group.variables})
-        panels.append(Panel(tuple(columns), tuple(groups), offset, tuning))
+        has_room = math.prod(groups[-1].shape) * lanes <= PAGE_CELLS
+        panels.append(
+            Panel(tuple(columns), tuple(groups), offset, lanes if has_room else 1, tuning)
+        )
     return tuple(panels)
 
 

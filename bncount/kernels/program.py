@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bncount.core.layout import strides_of
-from bncount.kernels.plan import GROUP_WIDTH, MOST_AXES, PANEL_GROUPS, Panel, once_per_panel
+from bncount.kernels.plan import (
+    GROUP_WIDTH,
+    MOST_AXES,
+    PAGE_CELLS,
+    PANEL_GROUPS,
+    Panel,
+    once_per_panel,
+)
 
 AXES_PER_PASS = 4
 NOWHERE = 2**31  # an offset past every table, for the groups that pad a step
@@ -15,36 +22,61 @@ NOWHERE = 2**31  # an offset past every table, for the groups that pad a step
 
 class Program(NamedTuple):
     steps: Any  # how many steps cover the groups in use
-    tables: Any  # for each group: offset, lane mask, lane stride
+    offsets: Any  # for each group
     axes: Any  # for each group and pass: AXES_PER_PASS columns, then their strides
     passes: Any  # for each group
+    pages: Any  # for each page: its first cell, its first step, and the step after its last
+    page_count: Any
 
 
 class KernelShape(NamedTuple):
     """What a compiled kernel depends on, besides the shapes of its arrays."""
 
     index_type: str  # the narrowest type that can index each group's table
+    page_cells: int  # the part of the totals that one scatter can reach
+    lanes: int
+    copies: int
     groups_per_step: int
     passes: int | None  # None loops as often as each group needs
 
 
 @once_per_panel
 def program_of(panel: Panel) -> tuple[Program, KernelShape]:
+    groups, lanes, width = panel.groups, panel.lanes, panel.tuning.groups_per_step
     position = {v: column for column, v in enumerate(panel.variables)}
-    tables = np.zeros((PANEL_GROUPS, 3), np.uint32)
-    tables[:, 0] = NOWHERE
-    for g, (offset, lanes, _, shape, _) in enumerate(panel.groups):
-        copies = (lanes, math.prod(shape)) if panel.copies == 1 else (panel.copies, panel.cells)
-        tables[g] = offset, copies[0] - 1, copies[1]
-    terms = [([position[v] for v in g.variables], strides_of(g.shape)) for g in panel.groups]
+    terms = [
+        ([position[v] for v in group.variables], strides_of((*group.shape, lanes))[:-1])
+        for group in groups
+    ]
     axes, passes = axes_by_pass(terms, PANEL_GROUPS)
-    width = panel.tuning.groups_per_step
-    program = Program(np.uint32(-(-len(panel.groups) // width)), tables, axes, passes)
+    offsets = np.full(PANEL_GROUPS, NOWHERE, np.uint32)
+    offsets[: len(groups)] = [group.offset for group in groups]
+    steps = -(-len(groups) // width)
 
-    narrow = math.prod(panel.groups[-1].shape) <= 2**16
+    narrow = math.prod(groups[-1].shape) <= PAGE_CELLS
+    if narrow and width == panel.copies == 1:
+        page_cells = PAGE_CELLS // lanes
+        pages = _pages(panel, page_cells)
+    else:
+        page_cells, pages = panel.copies * panel.cells, [[0, 0, steps]]
+    padded = np.array(pages + [[0, 0, 0]] * (PANEL_GROUPS - len(pages)), np.uint32)
     # A loop of unknown length makes an accelerator stop and ask the host at each turn.
     fixed = max(int(passes.max()), GROUP_WIDTH // AXES_PER_PASS) if width > 1 else None
-    return program, KernelShape("uint16" if narrow else "uint32", width, fixed)
+    return (
+        Program(np.uint32(steps), offsets, axes, passes, padded, np.uint32(len(pages))),
+        KernelShape(
+            "uint16" if narrow else "uint32", page_cells, lanes, panel.copies, width, fixed
+        ),
+    )
+
+
+def _pages(panel: Panel, page_cells: int) -> list[list[int]]:
+    pages: list[list[int]] = []
+    for g, group in enumerate(panel.groups):
+        if not pages or group.extent.stop > pages[-1][0] + page_cells:
+            pages.append([min(group.offset, panel.cells - page_cells), g, g])
+        pages[-1][2] += 1
+    return pages
 
 
 def axes_by_pass(
