@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
@@ -113,17 +114,25 @@ class Climber:
         set_free(True)
 
     def _toggle(self, parent: int, child: int) -> None:
-        reaches, above = self._reaches, self._reaches[:, parent].nonzero()[0]
+        reaches = self._reaches
         self.families[child] = toggled(self.families[child], parent)
         self._changed.add(child)
-        self._stale[above] = True
         self.arcs[child, parent] = added = not self.arcs[child, parent]
         if added:
-            reaches[above] |= reaches[child]
+            gainers = (reaches[:, parent] > reaches[:, child]).nonzero()[0]
+            reaches[gainers] |= reaches[child]
+            self._stale[gainers] = True
             return
-        for node in above[reaches[above].sum(axis=1).argsort()].tolist():  # from the bottom up
-            reaches[node] = reaches[self.arcs[:, node]].any(axis=0)
-            reaches[node, node] = True
+        # Only the parents of a node that lost descendants can lose any. The lowest go first.
+        waiting = [(0, parent)]
+        while waiting:
+            _, node = heappop(waiting)
+            below = reaches[self.arcs[:, node]].any(axis=0)
+            below[node] = True
+            if np.count_nonzero(below) < np.count_nonzero(reaches[node]):
+                reaches[node], self._stale[node] = below, True
+                for above in self.families[node][:-1]:
+                    heappush(waiting, (int(np.count_nonzero(reaches[above])), above))
 
     def _update(self) -> None:
         """Score and rank the moves of the nodes that changed."""
