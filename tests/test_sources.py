@@ -180,6 +180,18 @@ def test_a_stream_of_polars_frames_keeps_the_longest_enum():
     assert (table.states["X"], table.values.tolist()) == (("b", "a", "c"), [2, 0, 2])
 
 
+@pytest.mark.parametrize("kind", [pl.Object, pl.Categorical, pl.String])
+def test_a_stream_of_polars_frames_whose_types_and_order_change(kind):
+    text = pl.DataFrame({"X": pl.Series(["a", None], dtype=kind), "Y": [1, 2]})
+    nulls = pl.DataFrame({"X": [None], "Y": [3]})
+    floats = text.with_columns(pl.col("Y") * 300.0)
+    parts = [text, text, nulls, text[:0], text[:, ::-1], floats, nulls, text]
+    options = {"missing": "available", "states": {"X": ["a"]}}
+    assert bn.count(XY, iter(parts), **options) == sum(
+        bn.count(XY, part, **options) for part in parts if len(part)
+    )
+
+
 @pytest.mark.parametrize("null", [[], [None]])
 def test_dictionaries_that_arrow_cannot_merge(null):
     def part(first):

@@ -164,3 +164,12 @@ def test_a_column_that_only_some_files_have_is_refused_in_either_order(read, tmp
         read([short, long])
     with pytest.raises(bn.DataError, match=r"short\.csv.*no column 'z'"):
         read([long, short])
+
+
+@pytest.mark.parametrize("weight", [None, 0.5])
+def test_many_rows_of_few_columns_collapse_to_their_table(weight):
+    codes = np.tile(np.array([[0, 2, 0, 0], [1, 299, 1, 0]], np.uint16), 2**18)
+    weights = weight and np.full(2**20, weight)
+    found = rows.collapsed(rows.Rows(codes, (3, 300), weights))
+    assert (found.codes.T.tolist(), found.sizes) == ([[0, 0], [0, 1], [2, 299]], (3, 300))
+    assert (found.weights / 2**18 / (weight or 1)).tolist() == [1, 2, 1]

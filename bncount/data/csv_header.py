@@ -55,7 +55,7 @@ def find_header(
     if not all(tables.values()):
         raise DataError("the file is empty")
 
-    guess, spell = _likeliest_header(tables), _speller(tables)
+    guess, spell = _likeliest_header(tables), _speller(tables if "'" in text else {})
     mark, line = guess if wanted is None else _header_with(wanted, spell, tables, guess)
     cells, start, end = tables[mark][line]
     like_r = text[start] == '"' or mark == "\t"

@@ -19,8 +19,6 @@ from bncount.data.device_chunks import device_chunks, on_host
 from bncount.data.device_columns import DeviceColumn, as_array, is_tensor
 from bncount.data.distributed import refuse_distributed
 
-_HAS_ENUMS = {b"bncount": b"each dictionary is a Polars enum"}
-
 _known_labels: dict[int, tuple[weakref.ref[Any], list[Label]]] = {}
 
 
@@ -64,14 +62,17 @@ def _labels_of(index: Any) -> list[Label]:
     return labels
 
 
-def polars_chunks(frame: Any, names: Names) -> Iterator[Chunk]:
+def polars_select(frame: Any, names: Names) -> Any:
     positions = find_columns(frame.columns, names)
-    frame = frame if len(positions) == frame.width else frame[:, list(positions.values())]
+    return frame if len(positions) == frame.width else frame[:, list(positions.values())]
+
+
+def polars_chunks(frame: Any, names: Names) -> Iterator[Chunk]:
+    frame = polars_select(frame, names)
     for rows in slices_of(frame.height, rows_per_copy(frame.width)):
         part = frame if rows.stop - rows.start == frame.height else frame[rows]
         columns = dict(zip(part.columns, map(_polars_column, part.get_columns()), strict=True))
-        done = rows.stop / frame.height
-        yield Chunk({name: columns[name] for name in positions}, part.height, done=done)
+        yield Chunk(columns, part.height, done=rows.stop / frame.height)
 
 
 def _polars_column(series: Any) -> Raw:
@@ -85,34 +86,16 @@ def _polars_column(series: Any) -> Raw:
             labels = series.dtype.categories.to_series()[: highest + 1].to_list()
             return from_indices(pa.chunked_array(codes), labels)
     column = pa.chunked_array(series)
-    return _enum_column(column) if kind is polars.Enum else column
-
-
-def _enum_column(column: Any) -> Coded:
+    if kind is not polars.Enum:
+        return column
     coded = from_dictionary(column)
     coded.are_states = True
     return coded
 
 
-def polars_as_arrow(frame: Any, names: Names) -> Any:
-    """A table that `arrow_chunk` reads as it would the frame, or else the frame itself."""
-    polars = sys.modules["polars"]
-    positions = find_columns(frame.columns, names)
-    wanted = frame if len(positions) == frame.width else frame[:, list(positions.values())]
-    chosen = polars.selectors
-    if wanted.select(chosen.categorical() | chosen.by_dtype(polars.Object, polars.Int128)).width:
-        return frame
-    return pa.table(wanted).replace_schema_metadata(_HAS_ENUMS)
-
-
 def arrow_chunk(table: Any, names: Names) -> Chunk:
     positions = find_columns(table.schema.names, names)
-    columns = {name: table.column(i) for name, i in positions.items()}
-    if table.schema.metadata == _HAS_ENUMS:
-        columns |= {
-            n: _enum_column(c) for n, c in columns.items() if pa.types.is_dictionary(c.type)
-        }
-    return Chunk(columns, table.num_rows)
+    return Chunk({name: table.column(i) for name, i in positions.items()}, table.num_rows)
 
 
 def mapping_chunks(mapping: Mapping[Name, Any], names: Names) -> list[Chunk]:

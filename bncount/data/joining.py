@@ -1,6 +1,7 @@
 """Joins the small chunks of a stream, so that each column's fixed cost is paid once for many."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import cell_bytes
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
-from bncount.data.frames import arrow_chunk, is_instance, polars_as_arrow
+from bncount.data.frames import arrow_chunk, is_instance, polars_select
 
 _SMALL_ROWS = 2**16
 _JOINED_BYTES = 2**26
@@ -21,29 +22,61 @@ _OTHER_BYTES = 16  # a guess at the size of a cell of text
 
 
 def join_small(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Copy what is held back, since a generator may refill its arrays for the next chunk."""
-    pile = None
-    for chunk in chunks:
-        if not chunk.rows:
+    return _joined(
+        (chunk for chunk in chunks if chunk.rows), lambda c: _Pile(c) if _is_small(c) else None
+    )
+
+
+def join_small_tables(sources: Iterable[Any], names: Names, borrowed: bool) -> Iterator[Any]:
+    """Arrow and Polars data is far faster to hold whole than column by column.
+
+    Joined Arrow data comes as a Chunk that is not borrowed. Other sources pass through.
+    """
+
+    def start(source: Any) -> Any:
+        if _is_small_arrow(source):
+            return _ArrowPile(source, names, borrowed)
+        if _is_small_polars(source) and sys.modules["polars"].Object not in source.dtypes:
+            return _PolarsPile(source, names)
+        return None
+
+    return _joined(sources, start)
+
+
+def _joined(items: Iterable[Any], start: Callable[[Any], Any]) -> Iterator[Any]:
+    """A pile copies what it takes, since a generator may refill its arrays for the next item."""
+    pile, held = None, 0
+    for item in items:
+        if pile is not None and held < _JOINED_CHUNKS and pile.add(item):
+            held += 1
             continue
-        small = chunk.rows < _SMALL_ROWS and chunk.origin is None and chunk.device is None
-        if pile is not None and not (small and pile.takes(chunk)):
+        if pile is not None:
             yield pile.joined()
+        pile, held = start(item), 1
+        if pile is None or not pile.add(item):
             pile = None
-        if small:
-            pile = pile or _Pile(chunk)
-            pile.add(chunk)
-        else:
-            yield chunk
+            yield item
     if pile is not None:
         yield pile.joined()
+
+
+def _is_small(chunk: Chunk) -> bool:
+    return chunk.rows < _SMALL_ROWS and chunk.origin is None and chunk.device is None
+
+
+def _is_small_arrow(source: Any) -> bool:
+    return isinstance(source, pa.RecordBatch | pa.Table) and 0 < len(source) < _SMALL_ROWS
+
+
+def _is_small_polars(source: Any) -> bool:
+    return is_instance(source, "polars", "DataFrame") and 0 < len(source) < _SMALL_ROWS
 
 
 class _Pile:
     """Chunks with columns of the same kinds. Numbers go straight into their joined arrays."""
 
     def __init__(self, first: Chunk) -> None:
-        self._last, self._rows, self._chunks = first, 0, 0
+        self._last, self._rows = first, 0
         self._names, self._kinds = list(first.columns), list(map(_kind, first.columns.values()))
         types = [_number_type(column) for column in first.columns.values()]
         row_bytes = sum(_OTHER_BYTES if dtype is None else dtype.itemsize for dtype in types)
@@ -52,19 +85,21 @@ class _Pile:
         )
         self._stores: list[Any] = [[] if t is None else scratch((self._room,), t) for t in types]
 
-    def takes(self, chunk: Chunk) -> bool:
-        fits = self._rows + chunk.rows <= self._room and self._chunks < _JOINED_CHUNKS
-        alike = fits and list(chunk.columns) == self._names
-        return alike and list(map(_kind, chunk.columns.values())) == self._kinds
-
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Chunk) -> bool:
         rows = slice(self._rows, self._rows + chunk.rows)
+        if not (
+            rows.stop <= self._room and _is_small(chunk) and list(chunk.columns) == self._names
+        ):
+            return False
+        if list(map(_kind, chunk.columns.values())) != self._kinds:
+            return False
         for store, column in zip(self._stores, chunk.columns.values(), strict=True):
             if type(store) is list:
                 store.append(_copy(column))
             else:
                 store[rows] = column.codes if type(column) is Coded else column
-        self._last, self._rows, self._chunks = chunk, rows.stop, self._chunks + 1
+        self._last, self._rows = chunk, rows.stop
+        return True
 
     def joined(self) -> Chunk:
         columns = {}
@@ -79,40 +114,45 @@ class _Pile:
         return Chunk(columns, self._rows, done=self._last.done)
 
 
-def join_small_batches(sources: Iterable[Any], names: Names, borrowed: bool) -> Iterator[Any]:
-    """The same for Arrow and Polars data, which is far faster to hold whole than by column.
+class _ArrowPile:
+    def __init__(self, first: Any, names: Names, borrowed: bool) -> None:
+        self._schema, self._names, self._borrowed = first.schema, names, borrowed
+        self._wanted = list(find_columns(first.schema.names, names).values())
+        types = (first.schema.field(position).type for position in self._wanted)
+        self._room = _JOINED_BYTES // max(sum(cell_bytes(t, _OTHER_BYTES) for t in types), 1)
+        self._batches: list[Any] = []
 
-    What it joins comes as a Chunk, and any other source as it is.
-    """
-    held: list[Any] = []
-    schema, wanted, row_bytes, size, was_polars = None, [], 0, 0, False
-    for source in sources:
-        is_polars = is_instance(source, "polars", "DataFrame")  # whose enums are in the metadata
-        if is_polars and 0 < len(source) < _SMALL_ROWS:
-            source = polars_as_arrow(source, names)
-        small = isinstance(source, pa.RecordBatch | pa.Table) and len(source) < _SMALL_ROWS
-        alike = (
-            small and schema is not None and source.schema.equals(schema, is_polars or was_polars)
-        )
-        was_polars = is_polars
-        if held and not (alike and size < _JOINED_BYTES and len(held) < _JOINED_CHUNKS):
-            yield arrow_chunk(pa.Table.from_batches(held), names)
-            held, size = [], 0
-        if not small:
-            yield source
-            continue
-        if not alike:
-            schema = source.schema
-            wanted = list(find_columns(schema.names, names).values())
-            row_bytes = sum(
-                cell_bytes(schema.field(position).type, _OTHER_BYTES) for position in wanted
-            )
-        source = source if len(wanted) == source.num_columns else source.select(wanted)
+    def add(self, source: Any) -> bool:
+        if not (self._room > 0 and _is_small_arrow(source) and source.schema.equals(self._schema)):
+            return False
+        source = source if len(self._wanted) == source.num_columns else source.select(self._wanted)
         for batch in source.to_batches() if isinstance(source, pa.Table) else [source]:
-            held.append(pa.concat_batches([batch]) if borrowed else batch)
-            size += len(batch) * row_bytes
-    if held:
-        yield arrow_chunk(pa.Table.from_batches(held), names)
+            self._batches.append(pa.concat_batches([batch]) if self._borrowed else batch)
+        self._room -= len(source)
+        return True
+
+    def joined(self) -> Chunk:
+        return arrow_chunk(pa.Table.from_batches(self._batches), self._names)
+
+
+class _PolarsPile:
+    def __init__(self, first: Any, names: Names) -> None:
+        # `extend` copies, except into an empty frame, so the pile begins with a spare row.
+        self._names, self._frame = names, polars_select(first, names)[[0]]
+
+    def add(self, source: Any) -> bool:
+        if not _is_small_polars(source) or self._frame.estimated_size() >= _JOINED_BYTES:
+            return False
+        source = polars_select(source, self._names)
+        try:
+            self._frame.vstack(source)  # far faster than comparing the types of enums
+        except sys.modules["polars"].exceptions.PolarsError:
+            return False
+        self._frame.extend(source)
+        return True
+
+    def joined(self) -> Any:
+        return self._frame[1:]
 
 
 def _kind(column: Raw) -> Any:

@@ -25,7 +25,7 @@ from bncount.data.frames import (
     pandas_chunk,
     polars_chunks,
 )
-from bncount.data.joining import join_small, join_small_batches
+from bncount.data.joining import join_small, join_small_tables
 
 
 def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
@@ -88,7 +88,7 @@ def _arrow_stream_chunks(data: Any, names: Names) -> Iterator[Chunk]:
         data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     )
     find_columns(reader.schema.names, names)
-    for batch in join_small_batches(reader, names, borrowed=True):
+    for batch in join_small_tables(reader, names, borrowed=True):
         is_joined = isinstance(batch, Chunk)
         chunk = batch if is_joined else arrow_chunk(batch, names)
         yield replace(chunk, borrowed=not is_joined, done=None)
@@ -102,7 +102,7 @@ def _iterable_chunks(sources: Any, names: Names) -> Iterator[Chunk]:
     ):
         raise _unreadable(sources)
     listed = len(sources) if isinstance(sources, list | tuple) else 0
-    for position, source in enumerate(join_small_batches(sources, names, borrowed=not listed)):
+    for position, source in enumerate(join_small_tables(sources, names, borrowed=not listed)):
         chunks = [source] if isinstance(source, Chunk) else table_chunks(source, names)
         if chunks is None and (chunks := _source_chunks(source, names)) is None:
             raise _unreadable(source)

@@ -12,7 +12,7 @@ from bncount.core.reindex import Move, reindex
 from bncount.counting import Unknown
 from bncount.engine.totals import _added
 from bncount.kernels.plan import MOST_AXES
-from bncount.learn.rows import Moves, Rows, Store, joined
+from bncount.learn.rows import Moves, Rows, Store, joined, rows_of
 from bncount.learn.source import Missing, Options, Source
 from bncount.scores import Score, Scorer, check_score
 
@@ -130,10 +130,8 @@ class _Totals:
         family = tuple(map(variables.index, self._families[f]))
         if (table := self._tables.pop(f, None)) is None:
             return rows.observed_score(family, scorer)
-        cells = np.nonzero(table)
-        codes = np.array(cells, np.min_scalar_type(max(table.shape)))
-        earlier = Rows(codes, table.shape, table[cells].astype(np.float64))
-        whole = joined([earlier.moved([moves[v] for v in self._families[f]]), rows.of(family)])
+        earlier = rows_of(table).moved([moves[v] for v in self._families[f]])
+        whole = joined([earlier, rows.of(family)])
         return whole.observed_score(tuple(range(len(family))), scorer)
 
     def _split(self, sizes: tuple[int, ...], most: int) -> tuple[list[int], list[int]]:

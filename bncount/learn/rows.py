@@ -11,12 +11,14 @@ from bncount.core.reindex import Move
 from bncount.data.batches import Batch
 from bncount.data.recoding import Column
 from bncount.engine.totals import count_families
+from bncount.kernels.plan import MOST_AXES
 from bncount.scores import Scorer
 
 Moves = Sequence[Move | None]  # for each variable, from the codes of a pass to the final ones
 
 MOST_BYTES = 2**31  # of the rows, or of the table of all pairs, that a search holds
 
+_TABLE_CELLS = 2**18  # up to which one table of all variables beats sorting the rows
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
@@ -93,6 +95,13 @@ class Rows:
         return count_families([batch], tuple(families), range(len(columns)), "raise")[0]
 
 
+def rows_of(table: np.ndarray) -> Rows:
+    """A weighted row for each cell that has a count."""
+    cells = np.nonzero(table)
+    codes = np.array(cells, np.min_scalar_type(max(table.shape)))
+    return Rows(codes, table.shape, table[cells].astype(np.float64))
+
+
 def joined(parts: Sequence[Rows]) -> Rows:
     """The last part knows the most states."""
     if len(parts) == 1:
@@ -119,6 +128,9 @@ def _runs_within(sizes: Sequence[int], variables: Iterable[int], cells: int) -> 
 
 def collapsed(rows: Rows) -> Rows:
     """Turn repeated rows into weights, if that saves a third of them."""
+    is_narrow = len(rows.sizes) < MOST_AXES and math.prod(rows.sizes) <= _TABLE_CELLS
+    if is_narrow and len(rows) >= 4 * _TABLE_CELLS:
+        return rows_of(*rows.tables([tuple(range(len(rows.sizes)))]))
     words = [
         rows.keys(run)[0] for run in _runs_within(rows.sizes, range(len(rows.sizes)), 2**16 - 1)
     ]
