@@ -16,6 +16,7 @@ import peers
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
+from chart import draw_times
 from networks import labelled, load_network
 from timing import CORES, geometric_means, in_new_process, once, print_machine, print_table, race
 
@@ -55,6 +56,8 @@ def against_peers(network, graph, codes, frame, slow_peers):
         peers.check_pyagrum(theirs, bn.estimate(model.counts, prior=1))
         seconds["pgmpy"], theirs = once(peers.pgmpy_fitter(graph, frame))
         peers.check_pgmpy(theirs, model)
+        if peers.has_bnlearn():
+            seconds["R bnlearn"] = peers.bnlearn_seconds(model, codes)
     row = {"network": network.name, "rows": len(frame), "nodes": len(codes)}
     row |= {name: time / frame.size * 1e9 for name, time in seconds.items()}
     row["x group-by"] = min(seconds["DuckDB"], seconds["Polars"]) / seconds["bncount"]
@@ -113,9 +116,8 @@ def main():
         help="BIF files, naive:FEATURES or random:NODES",
     )
     parser.add_argument("--cells", type=float, default=150e6, help="rows x nodes for each network")
-    parser.add_argument(
-        "--quick", action="store_true", help="leave out pgmpy's and pyAgrum's columns"
-    )
+    parser.add_argument("--quick", action="store_true", help="time only the group-bys as peers")
+    parser.add_argument("--chart", type=Path, help="a picture file to draw the times in")
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     logging.getLogger("pgmpy").disabled = True
@@ -139,6 +141,11 @@ def main():
     print_table(
         "Time relative to categoricals", [*inputs, geometric_means(inputs, list(inputs[0])[1:])]
     )
+    if options.chart:
+        tools = {"bncount", "DuckDB", "Polars", "pyAgrum", "pgmpy", "R bnlearn"} & set(speeds[0])
+        seconds = {tool: [row[tool] * options.cells / 1e9 for row in speeds] for tool in tools}
+        title = f"Fitting {options.cells / 1e6:.0f} million cells on {CORES} cores"
+        draw_times(seconds, title, options.chart)
     print_table("Small and large inputs", small_and_large(specs[0], networks[0], speeds[0]["rows"]))
 
 

@@ -1,6 +1,10 @@
 """Other tools doing our job, each used as well as we know how, and checks that they agree."""
 
+import shutil
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -91,3 +95,49 @@ def check_pyagrum(network, smoothed):
         ours, theirs = smoothed[node], network.cpt(node)
         values = theirs.toarray().transpose([theirs.names[::-1].index(name) for name in ours.names])
         np.testing.assert_allclose(values, ours.values, rtol=1e-9)
+
+
+_R_FIT = """
+library(bnlearn)
+sizes <- scan("sizes", quiet = TRUE)
+rows <- file.size("codes") / length(sizes)
+codes <- file("codes", "rb")
+data <- list2DF(lapply(sizes, function(size) structure(
+    as.integer(readBin(codes, "raw", rows)) + 1L, levels = paste0("s", 1:size), class = "factor"
+)))
+names(data) <- sprintf("v%05d", seq_along(sizes))
+dag <- model2network(readLines("dag"))
+cat(system.time(fitted <- bn.fit(dag, data, replace.unidentifiable = TRUE))[["elapsed"]])
+cells <- lapply(names(data), function(node) {
+    table <- fitted[[node]]$prob
+    if (length(dim(table)) > 1) aperm(table, c(node, rev(sort(parents(dag, node))))) else table
+})
+writeBin(unname(unlist(cells)), "cells")
+"""
+
+
+def has_bnlearn() -> bool:
+    command = ["Rscript", "-e", "library(bnlearn)"]
+    return bool(shutil.which("Rscript")) and not subprocess.run(command).returncode
+
+
+def bnlearn_seconds(model, codes) -> float:
+    """Time R's `bn.fit` on loaded factors, on its one core, and check its tables."""
+    names = {node: f"v{number:05}" for number, node in enumerate(codes, 1)}
+    families = [
+        f"[{name}|{':'.join(map(names.get, model.graph.parents(node)))}]".replace("|]", "]")
+        for node, name in names.items()
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "dag").write_text("".join(families) + "\n")
+        np.savetxt(Path(folder, "sizes"), [len(model.states[node]) for node in codes])
+        np.stack(list(codes.values())).tofile(Path(folder, "codes"))
+        seconds = subprocess.check_output(["Rscript", "-"], input=_R_FIT, cwd=folder, text=True)
+        cells = np.fromfile(Path(folder, "cells"))
+    ours = []
+    for node in codes:
+        parents = model.graph.parents(node)
+        axes = sorted(range(len(parents)), key=lambda axis: names[parents[axis]])
+        ours.append(model[node].values.transpose(*axes, -1))
+    np.testing.assert_allclose(cells, np.concatenate(ours, axis=None), rtol=1e-9)
+    return float(seconds)
