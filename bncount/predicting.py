@@ -122,7 +122,8 @@ def _log_posteriors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The logarithm of `posteriors`, which stays finite where they round to 0."""
     tables = partial(linked_tables, layout, targets=targets)
-    logs = sum_product(layout, cells, evidence, tables, targets).logs().reshape(-1, evidence.length)
+    logs = sum_product(layout, cells, evidence, tables, targets).logs()
+    logs = np.ascontiguousarray(logs.reshape(-1, evidence.length))
     weights, peaks = from_logs(logs)
     totals = weights.sum(axis=0)  # at least 1, unless the row is impossible
     return logs - peaks - np.log(totals.clip(1)), totals == 0

@@ -108,7 +108,7 @@ class Graph:
 def _names(names: Any, what: str) -> list[Name]:
     if isinstance(names, str | bytes) or not isinstance(names, Iterable):
         raise TypeError(f"{what} must be a tuple or list of names, not {names!r}")
-    return [name if type(name) is str else plain(name) for name in names]
+    return list(map(plain, names))
 
 
 def as_graph(graph: Any) -> Graph:

@@ -27,6 +27,8 @@ class OpenStates(tuple[Label, ...]):
 
 def plain(value: Any) -> Any:
     """Turn a NumPy scalar into a Python one, and a whole float into an integer."""
+    if type(value) in _PLAIN_TYPES:
+        return value
     if isinstance(value, np.datetime64 | np.timedelta64):
         # At nanoseconds `item` gives a bare integer.
         micro = value.astype(f"{value.dtype.kind}8[us]")

@@ -51,7 +51,7 @@ def code_column(name: Name, column: Raw) -> Coded:
     if isinstance(column, Coded):
         return column
     if isinstance(column, np.ndarray):
-        return _code_numpy(name, np.ma.getdata(column), np.ma.getmask(column))
+        return _code_numpy(name, np.asarray(column), np.ma.getmask(column))
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return _code_arrow(name, column)
     return _code_objects(name, column)

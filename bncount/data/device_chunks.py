@@ -20,6 +20,8 @@ def on_host(column: Raw) -> Raw:
 
 
 def chunk_on_host(chunk: Chunk) -> Chunk:
+    if chunk.device is None:
+        return chunk
     columns = {name: on_host(column) for name, column in chunk.columns.items()}
     return replace(chunk, columns=columns, device=None)
 

@@ -102,7 +102,7 @@ def posteriors(
     """
     tables = partial(linked_tables, layout, targets=targets)
     array, are_logs = sum_product(layout, cells, evidence, tables, targets)
-    weights = array.reshape(-1, evidence.length)
+    weights = np.ascontiguousarray(array.reshape(-1, evidence.length))  # or its sums are slow
     weights = from_logs(weights)[0] if are_logs else weights
     totals = weights.sum(axis=0)
     impossible = totals == 0
