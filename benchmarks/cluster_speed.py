@@ -16,7 +16,7 @@ from timing import CORES, once, print_machine, print_table, race
 
 import bncount as bn
 from bncount.clusters.job import pack
-from bncount.counting import MAX_CELLS, _Request
+from bncount.counting import Request
 
 FILE_ROWS = 10**6
 
@@ -149,7 +149,7 @@ def against_spark(name, peer):
 
 
 def bytes_sent(graph, folder):
-    request = _Request(graph, {}, None, "raise", "raise", MAX_CELLS)
+    request = Request(graph, {}, None, "raise", "raise")
     return len(pack(request.tally(min(folder.iterdir()))))
 
 

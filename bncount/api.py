@@ -11,6 +11,8 @@ from bncount.data.dataset import Dataset
 from bncount.data.encode import encode
 from bncount.formats import load, save
 from bncount.learn import chow_liu, hill_climb, score_families, tan
+from bncount.learn.markov import fit_markov
+from bncount.markov import MarkovNetwork
 from bncount.model import Model, estimate, fit
 from bncount.priors import BDeu
 
@@ -20,6 +22,7 @@ __all__ = [
     "DataError",
     "Dataset",
     "Graph",
+    "MarkovNetwork",
     "Model",
     "Table",
     "chow_liu",
@@ -27,6 +30,7 @@ __all__ = [
     "encode",
     "estimate",
     "fit",
+    "fit_markov",
     "hill_climb",
     "kernels",
     "load",

@@ -1,20 +1,22 @@
 """From a graph and data to Counts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import iadd
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bncount.clusters import columns_to_read, reduce_partitions
+from bncount.core.cliques import Cliques
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
-from bncount.core.labels import Label, Name, StatesLike, declared_states
+from bncount.core.labels import Label, Name, States, StatesLike, declared_states
 from bncount.core.layout import flatten, occurring, shared_layout
 from bncount.core.reindex import Move, move_between, reindex
-from bncount.core.tables import NodeTables
-from bncount.counts import Counts
+from bncount.core.tables import Tables
+from bncount.counts import Counts, check_finite
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.codebook import Codebook
 from bncount.data.distributed import cluster_engine
@@ -61,20 +63,29 @@ def count(
         progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
     """
     check_choice("missing", missing, "raise", "drop", "available")
-    check_choice("unknown", unknown, "raise", "missing")
-    declared: dict[Name, Sequence[Label]] = (
-        dict(graph.states) if isinstance(graph, NodeTables) else {}
-    )
-    declared |= declared_states(states)
+    declared = known_states(graph, states)
     graph = as_graph(graph)
-    _check_declared(graph, declared)
-    _check_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
+    request = Request(
+        graph,
+        declared,
+        weights,
+        missing,
+        unknown,
+        partial(_check_sizes, graph, max_cells=max_cells),
+    )
+    return Counts(graph, *request.run(data, progress))
 
-    request = _Request(graph, declared, weights, missing, unknown, max_cells)
-    if cluster_engine(data) is None:
-        return request.finish(request.tally(data, progress))
-    columns = columns_to_read(graph.nodes, weights)
-    return request.finish(reduce_partitions(data, columns, request.tally, request.merge))
+
+def known_states(source: Any, states: StatesLike | None) -> dict[Name, Sequence[Label]]:
+    """The states that a model brings, overridden by those of `states=`."""
+    return {**(source.states if isinstance(source, Tables) else {}), **declared_states(states)}
+
+
+class Counted(NamedTuple):
+    states: States
+    cells: np.ndarray
+    n_rows: int | float
+    declared: frozenset[Name]
 
 
 class _Tally(NamedTuple):
@@ -90,29 +101,38 @@ class _Tally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Request:
+class Request:
     """The steps of a count, which a cluster runs in different processes."""
 
-    graph: Graph
+    structure: Graph | Cliques
     declared: Mapping[Name, Sequence[Label]]
     weights: Any
     missing: str
     unknown: str
-    max_cells: int
+    check_sizes: Callable[[tuple[int, ...]], None] | None = None  # refuses too many states
+
+    def run(self, data: Any, progress: bool | None) -> Counted:
+        check_choice("unknown", self.unknown, "raise", "missing")
+        nodes = self.structure.nodes
+        _check_declared(self.structure, self.declared)
+        self._check(tuple(len(self.declared.get(node, "?")) for node in nodes))
+        if cluster_engine(data) is None:
+            return self.finish(self.tally(data, progress))
+        columns = columns_to_read(nodes, self.weights)
+        return self.finish(reduce_partitions(data, columns, self.tally, self.merge))
 
     def tally(self, data: Any, progress: bool | None = False) -> _Tally:
-        graph = self.graph
+        nodes, families = self.structure.nodes, self.structure._families
         reader = BatchReader(
             data,
-            graph.nodes,
+            nodes,
             self.declared,
             weights=self.weights,
             missing=self.missing,
             unknown=self.unknown,
             progress=progress,
         )
-        batches = _within_limit(reader, graph, self.max_cells)
-        tables, n_rows = count_families(batches, graph._families, graph.nodes, self.missing)
+        tables, n_rows = count_families(self._within_limit(reader), families, nodes, self.missing)
         return _Tally(reader.codebooks, tables, n_rows)
 
     def merge(self, first: _Tally, later: _Tally) -> _Tally:
@@ -121,7 +141,7 @@ class _Request:
             return first if first.tables else later
         kept = [list(range(size)) for size in first.sizes]
         added = list(map(Codebook.absorb, first.codebooks, later.codebooks))
-        _check_sizes(self.graph, first.sizes, self.max_cells)
+        self._check(first.sizes)
         every = [list(range(size)) for size in first.sizes]
         ours = self._moved(first.tables, list(map(move_between, kept, every)))
         theirs = self._moved(later.tables, list(map(move_between, added, every)))
@@ -129,44 +149,58 @@ class _Request:
             tables = list(map(iadd, ours, theirs))
         return _Tally(first.codebooks, tables, first.n_rows + later.n_rows)
 
-    def finish(self, tally: _Tally) -> Counts:
+    def finish(self, tally: _Tally) -> Counted:
         books, tables, n_rows = tally
         if not n_rows:
             raise NoRowsError(_why_no_rows(bool(tables), self.weights is not None, self.missing))
+        check_finite(n_rows)
         final, moves = {}, []
-        for book, table in zip(books, tables, strict=True):
-            # With "drop" it is as if the dropped rows were never there.
-            found, labels = book.states(occurring(table) if self.missing == "drop" else None)
+        # With "drop" it is as if the dropped rows were never there.
+        counted = self._occurring(tables) if self.missing == "drop" else {}
+        for v, book in enumerate(books):
+            found, labels = book.states(counted.get(v))
             final[book.name] = found
             moves.append(move_between(labels, found))
         closed = frozenset(book.name for book in books if book.is_closed)
-        return Counts(self.graph, final, flatten(self._moved(tables, moves)), n_rows, closed)
+        return Counted(final, flatten(self._moved(tables, moves)), n_rows, closed)
+
+    def _check(self, sizes: tuple[int, ...]) -> None:
+        if self.check_sizes:
+            self.check_sizes(sizes)
+
+    def _within_limit(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        checked = None
+        for batch in batches:
+            if batch.sizes != checked:
+                self._check(checked := batch.sizes)
+                if isinstance(self.structure, Graph):
+                    _check_parents(self.structure)
+            yield batch
+
+    def _occurring(self, tables: list[np.ndarray]) -> dict[int, np.ndarray]:
+        """For each variable, mark the codes that were counted."""
+        marks = {}
+        for family, table in zip(self.structure._families, tables, strict=True):
+            for axis, v in enumerate(family):
+                if v not in marks:
+                    marks[v] = occurring(np.moveaxis(table, axis, -1))
+        return marks
 
     def _moved(self, tables: list[np.ndarray], moves: list[Move | None]) -> list[np.ndarray]:
         """Replaces each table in turn, so that only one is held twice."""
         if any(moves):
-            for position, family in enumerate(self.graph._families):
+            for position, family in enumerate(self.structure._families):
                 tables[position] = reindex(tables[position], [moves[v] for v in family])
         return tables
 
 
-def _check_declared(graph: Graph, declared: Mapping[Name, Any]) -> None:
+def _check_declared(graph: Graph | Cliques, declared: Mapping[Name, Any]) -> None:
     """States may cover more than the graph, but a near miss of a node is a typo."""
     spare = [name for name in declared if name not in graph._positions]
     if spare and any(node not in declared for node in graph.nodes):
         raise DataError(
             f"states= names {preview(spare)}, not among the graph's nodes {preview(graph.nodes)}"
         )
-
-
-def _within_limit(batches: Iterable[Batch], graph: Graph, max_cells: int) -> Iterator[Batch]:
-    checked = None
-    for batch in batches:
-        if batch.sizes != checked:
-            _check_sizes(graph, batch.sizes, max_cells)
-            _check_parents(graph)
-            checked = batch.sizes
-        yield batch
 
 
 def _check_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> None:

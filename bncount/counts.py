@@ -17,6 +17,11 @@ from bncount.scores import Score, total_score
 _ROUNDING = 2.0**-33
 
 
+def check_finite(*totals: Any) -> None:
+    if not all(np.isfinite(total).all() for total in totals):
+        raise DataError("the weights sum to more than float64 can hold; scale them down")
+
+
 class Counts(NodeTables):
     """`counts[node]` is the Table of how often each `(*parents, node)` setting occurred.
 
@@ -34,8 +39,8 @@ class Counts(NodeTables):
         declared: frozenset[Name],
         residue: np.ndarray | None = None,
     ) -> None:
-        if cells.dtype.kind == "f" and not (math.isfinite(n_rows) and np.isfinite(cells).all()):
-            raise DataError("the weights sum to more than float64 can hold; scale them down")
+        if cells.dtype.kind == "f":
+            check_finite(n_rows, cells)
         if cells.dtype.kind == "i" and n_rows >= 2**63:
             raise OverflowError("the counts are past the range of int64")
         super().__init__(graph, states, cells)

@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bncount.core.errors import DataError, check_choice, preview
+from bncount.core.errors import DataError, preview
 from bncount.core.graph import as_graph
 from bncount.core.labels import LabelIndex, Name, OpenStates, States, StatesLike, declared_states
 from bncount.core.layout import flatten, occurring
@@ -17,17 +17,16 @@ from bncount.core.tables import NodeTables
 from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, count
 from bncount.counts import Counts
 from bncount.data.dataset import Dataset
+from bncount.distribution import Distribution
 from bncount.engine.normalize import normalized
 from bncount.engine.sample import Sampler, brood_cells
-from bncount.predicting import Impossible, predict, predict_proba, query
+from bncount.predicting import Impossible, predict, predict_proba
 from bncount.priors import Prior, checked_prior, pseudo_counts
-from bncount.scores import log_likelihood
-from bncount.scoring import log_prob, total_log_prob
 
 _ROW_SUM_TOLERANCE = 1e-3  # published tables are rounded this much
 
 
-class Model(NodeTables):
+class Model(NodeTables, Distribution):
     """`model[node]` is the Table of P(node | parents), with axes `(*parents, node)`.
 
     `fit` and `estimate` learn a model. To build one by hand, give each node's `states` and
@@ -84,54 +83,6 @@ class Model(NodeTables):
             return Table._wrap(np.zeros(table.values.shape[:-1], bool), parents)
         return Table._wrap(self._counts[node].values.sum(axis=-1) == 0, parents)
 
-    def log_likelihood(
-        self,
-        data: Any,
-        *,
-        weights: Any = None,
-        missing: Literal["sum", "drop", "raise"] = "sum",
-        unknown: Unknown = "raise",
-        progress: bool | None = None,
-    ) -> float:
-        """The natural log of the probability of data or Counts; -inf if a row is impossible.
-
-        Missing cells are summed out, as in `log_prob`, unless `missing` is `"drop"` or `"raise"`.
-        """
-        if isinstance(data, Counts):
-            if weights is not None:
-                raise TypeError("weights= applies to rows, not Counts; pass it to count()")
-            return log_likelihood(self._cells_of(data), self._cells)
-        check_choice("missing", missing, "sum", "drop", "raise")
-        # Counting is faster, above all on a GPU, but it cannot sum gaps out.
-        has_no_gaps = isinstance(data, Dataset) and not data._gaps and unknown == "raise"
-        if missing == "sum" and not has_no_gaps:
-            return total_log_prob(self, data, weights, unknown, progress)
-        try:
-            counts = count(
-                self,
-                data,
-                weights=weights,
-                missing="raise" if missing == "sum" else missing,
-                unknown=unknown,
-                max_cells=len(self._cells),
-                progress=progress,
-            )
-        except NoRowsError:
-            if missing == "sum":
-                return 0.0
-            raise
-        return log_likelihood(counts._cells, self._cells)
-
-    def log_prob(
-        self, data: Any, *, unknown: Unknown = "raise", progress: bool | None = None
-    ) -> np.ndarray:
-        """The natural log of each row's probability, as float64; -inf if it is impossible.
-
-        `data` is any local source that `count` takes, and its rows keep their order. Missing
-        cells are summed out exactly, as are unknown labels with `unknown="missing"`.
-        """
-        return log_prob(self, data, unknown, progress)
-
     def sample(self, n: int, *, seed: int | np.random.Generator | None) -> Dataset:
         """Draw `n` independent rows. The same `n` and `seed` give the same rows on any cores."""
         [rows] = self._sample_parts(n, seed, max(operator.index(n), 1))
@@ -149,14 +100,6 @@ class Model(NodeTables):
             yield Dataset._trusted(
                 sampler.codes(start, first, min(most, n - first)).T, self._states
             )
-
-    def query(self, variables: Any, *, evidence: Mapping[Any, Any] | None = None) -> Table:
-        """The exact joint distribution of `variables`, a node or a list of them, given `evidence`.
-
-        `evidence` maps nodes to labels; None or NaN leaves a node unobserved. Impossible
-        evidence raises a DataError, as does a query that needs a table of over 2^28 cells.
-        """
-        return query(self, variables, evidence)
 
     def predict_proba(
         self,

@@ -9,23 +9,24 @@ import numpy as np
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.labels import Label, LabelIndex, Name, is_missing
 from bncount.core.table import Table
-from bncount.core.tables import NodeTables
+from bncount.core.tables import NodeTables, Tables
 from bncount.counting import Unknown
 from bncount.data.coded import code_dtype
 from bncount.inference.queries import joint_posterior
 from bncount.inference.reach import batches_in_reach
 from bncount.inference.rows import map_blocks, posteriors
+from bncount.inference.undirected import undirected_posterior
 
 Impossible: TypeAlias = Literal["raise", "marginal"]
 
 _TIE = 1e-12  # rounding depends on the other rows of a block, and must not decide a tie
 
 
-def query(model: NodeTables, variables: Any, evidence: Mapping[Any, Label] | None) -> Table:
+def query(model: Tables, variables: Any, evidence: Mapping[Any, Label] | None) -> Table:
     is_one = isinstance(variables, str) or not isinstance(variables, Iterable)
     is_one |= isinstance(variables, tuple) and variables in model._states
     targets = [_position(model, name) for name in ([variables] if is_one else variables)]
-    names = [model.graph.nodes[v] for v in targets]
+    names = [model._structure.nodes[v] for v in targets]
     if not targets or len(set(targets)) < len(targets):
         raise ValueError(f"a query needs one or more nodes, each once, not {preview(names)}")
     if evidence is not None and not hasattr(evidence, "items"):
@@ -40,7 +41,8 @@ def query(model: NodeTables, variables: Any, evidence: Mapping[Any, Label] | Non
             observed[v] = LabelIndex(states).find(label)
             if observed[v] < 0:
                 raise DataError(f"{label!r} is not among the states of {name!r}: {preview(states)}")
-    values = joint_posterior(model._layout, model._cells, targets, observed)
+    posterior = joint_posterior if isinstance(model, NodeTables) else undirected_posterior
+    values = posterior(model._layout, model._cells, targets, observed)
     if values is None:
         raise DataError(
             f"the evidence {preview(given.items())} is impossible: the model gives it probability"
@@ -109,8 +111,7 @@ def posterior_batches(
             yield probabilities.T
 
 
-def _position(model: NodeTables, node: Any) -> int:
+def _position(model: Tables, node: Any) -> int:
     if not isinstance(node, Name):
         raise TypeError(f"expected the name of one node, not a {type(node).__name__}")
-    model.graph.parents(node)  # raises for a stranger
-    return model.graph._positions[node]
+    return model._position(node)

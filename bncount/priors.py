@@ -42,17 +42,20 @@ def checked_prior(prior: Any, graph: Graph) -> Prior:
     if isinstance(prior, Mapping):
         for node in prior.keys() - set(graph.nodes):
             raise DataError(f"the prior names {node!r}, which is not a node of the graph")
-        entries = {node: _checked(f"the prior of {node!r}", given) for node, given in prior.items()}
+        entries = {
+            node: checked_pseudo_counts(f"the prior of {node!r}", given)
+            for node, given in prior.items()
+        }
         return MappingProxyType(entries)
     if not isinstance(prior, Real):
         raise TypeError(
             "prior= is a pseudo-count for each cell (1 for K2), a BDeu, or a mapping from node"
             f" to pseudo-counts; not {prior!r}"
         )
-    return _checked("prior=", prior)
+    return checked_pseudo_counts("prior=", prior)
 
 
-def _checked(what: str, given: Any) -> Any:
+def checked_pseudo_counts(what: str, given: Any) -> Any:
     try:
         values = np.array(given, np.float64)
     except (TypeError, ValueError):

@@ -9,7 +9,8 @@ import numpy as np
 
 from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.errors import DataError, check_choice
-from bncount.core.tables import NodeTables
+from bncount.core.graph import Graph
+from bncount.core.tables import Tables
 from bncount.data.any_of import EachRow
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.chunk_sizes import slices_of
@@ -17,23 +18,28 @@ from bncount.data.coded import code_dtype
 from bncount.data.device_chunks import on_host
 from bncount.data.distributed import cluster_engine
 from bncount.engine.row_sums import row_sums
+from bncount.inference.pruning import needed_tables
 from bncount.inference.rows import log_evidence
+from bncount.inference.undirected import every_table
 
 _GAP_CELLS = 2**26  # of the rows whose gaps are summed out in one call
 
 
-def log_prob(model: NodeTables, data: Any, unknown: str, progress: bool | None) -> np.ndarray:
+def log_prob(model: Tables, data: Any, unknown: str, progress: bool | None) -> np.ndarray:
     parts = [logs for _, logs in scored_batches(model, data, None, unknown, progress)]
     return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0), *parts])
 
 
 def total_log_prob(
-    model: NodeTables, data: Any, weights: Any, unknown: str, progress: bool | None = False
+    model: Tables, data: Any, weights: Any, unknown: str, progress: bool | None = False
 ) -> float:
     if cluster_engine(data):
-        tables = NodeTables(model.graph, model.states, model._cells)  # without a model's counts
+        tables = Tables(model._structure, model.states, model._cells)  # without a model's counts
+        tables._log_total = model._log_total
         of_rows = partial(total_log_prob, tables, weights=weights, unknown=unknown)
-        return reduce_partitions(data, columns_to_read(model.graph.nodes, weights), of_rows, add)
+        return reduce_partitions(
+            data, columns_to_read(model._structure.nodes, weights), of_rows, add
+        )
     batches = scored_batches(model, data, weights, unknown, progress)
     return sum((weighted_total(logs, batch.weights) for batch, logs in batches), 0.0)
 
@@ -46,11 +52,11 @@ def weighted_total(logs: np.ndarray, weights: Any) -> float:
 
 
 def scored_batches(
-    model: NodeTables, data: Any, weights: Any, unknown: str, progress: bool | None
+    model: Tables, data: Any, weights: Any, unknown: str, progress: bool | None
 ) -> Iterator[tuple[Batch, np.ndarray]]:
     """Yield each batch with the log-probabilities of its rows, in bounded memory."""
     check_choice("unknown", unknown, "raise", "missing")
-    nodes = model.graph.nodes
+    nodes = model._structure.nodes
     reader = BatchReader(
         data,
         EachRow(nodes),
@@ -62,6 +68,7 @@ def scored_batches(
     )
     with np.errstate(divide="ignore"):
         log_cells = np.log(model._cells)
+    log_cells[: model._layout.offsets[1]] -= model._log_total  # each row has one of these cells
     done = 0
     for batch, logs in row_sums(reader, model._layout, log_cells, nodes):
         if any(column.gaps for column in batch.columns):
@@ -70,7 +77,8 @@ def scored_batches(
         yield batch, logs
 
 
-def _sum_gaps_out(model: NodeTables, batch: Batch, logs: np.ndarray, first_row: int) -> None:
+def _sum_gaps_out(model: Tables, batch: Batch, logs: np.ndarray, first_row: int) -> None:
+    tables = needed_tables if isinstance(model._structure, Graph) else every_table
     with_gaps = np.flatnonzero(np.isnan(logs))
     for part in slices_of(len(with_gaps), max(_GAP_CELLS // len(batch.columns), 1)):
         rows = with_gaps[part]
@@ -79,7 +87,7 @@ def _sum_gaps_out(model: NodeTables, batch: Batch, logs: np.ndarray, first_row: 
         for column, out in zip(batch.columns, codes, strict=True):
             column._replace(values=on_host(column.values[span])[within]).write(0, len(rows), out)
         try:
-            logs[rows] = log_evidence(model._layout, model._cells, codes)
+            logs[rows] = log_evidence(model._layout, model._cells, codes, tables) - model._log_total
         except DataError as error:
             most = rows[(codes < 0).sum(axis=0).argmax()] + first_row
             raise DataError(

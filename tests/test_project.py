@@ -24,7 +24,7 @@ NEEDS = {
     "switching": ["pgmpy", "pyagrum"],
 }
 LAYERS = """core reference kernels data engine inference priors scores counts clusters counting
-    predicting scoring model learn formats interop plot sklearn demo cli api
+    predicting scoring distribution model markov learn formats interop plot sklearn demo cli api
     __main__ __init__""".split()
 
 

@@ -18,7 +18,7 @@ from bncount.counts import Counts
 from bncount.data.chunk_sizes import rows_per_copy
 from bncount.data.progress import Progress
 from bncount.demo import run_demo
-from bncount.formats import SUFFIXES, load, save
+from bncount.formats import SUFFIXES, save
 from bncount.formats.atomic import replacing
 from bncount.formats.edge_lists import edge_list, read_edges
 from bncount.formats.rows import ROW_SUFFIXES, Field, Part
@@ -109,7 +109,7 @@ def _learn(options: Namespace) -> None:
 
 def _merge(options: Namespace) -> None:
     path = outputs.destination(options, _COUNTS_SUFFIXES)
-    parts = (inputs.counts_in(load(file), file) for file in options.files)
+    parts = (inputs.counts_in(inputs.loaded(file), file) for file in options.files)
     total = next(parts)
     for file, counts in zip(options.files[1:], parts, strict=True):
         with naming(file):

@@ -20,9 +20,15 @@ from bncount.formats.edge_lists import read_graph
 from bncount.model import Model
 
 
+def loaded(path: str) -> Counts | Model:
+    if not isinstance(found := load(path), Counts | Model):
+        raise DataError(f"{path} holds a Markov network; use it from Python, with bncount.load()")
+    return found
+
+
 def graph_source(text: str) -> Graph | Counts | Model:
     if text.lower().endswith(SUFFIXES):
-        return load(text)
+        return loaded(text)
     if os.path.exists(path := os.path.expanduser(text)):
         return read_graph(Path(path))
     if text.lstrip().startswith("["):
@@ -31,7 +37,7 @@ def graph_source(text: str) -> Graph | Counts | Model:
 
 
 def model_in(path: str) -> Model:
-    if not isinstance(model := load(path), Model):
+    if not isinstance(model := loaded(path), Model):
         raise DataError(f"{path} holds counts; make a model with: bncount fit {path} -o model.npz")
     return model
 

@@ -119,8 +119,10 @@ def as_graph(graph: Any) -> Graph:
         graph = Graph.from_string(graph)
     elif hasattr(graph, "is_directed"):
         if not graph.is_directed():
-            raise TypeError("the graph is undirected; pass a networkx DiGraph")
+            raise TypeError("the graph is undirected; pass a networkx DiGraph, or use fit_markov()")
         graph = Graph.from_parents({node: graph.predecessors(node) for node in graph.nodes})
+    elif hasattr(graph, "potentials"):
+        raise TypeError("this call needs a directed graph, not a MarkovNetwork; see fit_markov()")
     elif hasattr(graph, "arcs"):  # it iterates as pairs, but they are not its edges
         raise TypeError("for a pyAgrum network, pass bncount.interop.from_pyagrum(network)")
     elif hasattr(graph, "columns") or not isinstance(graph, Graph | Iterable):

@@ -7,19 +7,22 @@ from bncount.core.errors import naming
 from bncount.counts import Counts
 from bncount.formats import model_files, npz
 from bncount.formats.atomic import replacing
+from bncount.markov import MarkovNetwork
 from bncount.model import Model
 
 SUFFIXES = (".npz", *model_files.FORMATS, *(f"{suffix}.gz" for suffix in model_files.FORMATS))
 
 
-def save(obj: Counts | Model, path: str | os.PathLike[str]) -> None:
-    """Write Counts or a Model. If this fails, an older file stays whole.
+def save(obj: npz.Saved, path: str | os.PathLike[str]) -> None:
+    """Write Counts, a Model or a MarkovNetwork. If this fails, an older file stays whole.
 
     `.npz` keeps everything. `.bif`, `.xmlbif`, `.net` and `.xdsl`, which `.gz` may follow, are
     for other programs: they keep a Model's graph and tables, and its labels as text.
     """
-    if not isinstance(obj, Counts | Model):
-        raise TypeError(f"save(obj, path) takes Counts or a Model, not {type(obj).__name__}")
+    if not isinstance(obj, Counts | Model | MarkovNetwork):
+        raise TypeError(
+            f"save(obj, path) takes Counts, a Model or a MarkovNetwork, not {type(obj).__name__}"
+        )
     path = Path(os.path.expanduser(path))
     suffix = _suffix(path)
     with replacing(path) as file:
@@ -27,11 +30,13 @@ def save(obj: Counts | Model, path: str | os.PathLike[str]) -> None:
             npz.write(obj, file)
         elif isinstance(obj, Model):
             model_files.write(obj, file, suffix)
+        elif isinstance(obj, MarkovNetwork):
+            raise TypeError(f"a {suffix} file holds only a directed network; use .npz")
         else:
             raise TypeError(f"a {suffix} file holds no counts; use .npz, or save estimate(counts)")
 
 
-def load(path: str | os.PathLike[str]) -> Counts | Model:
+def load(path: str | os.PathLike[str]) -> npz.Saved:
     """Read what `save` wrote, or another program's BIF, XMLBIF, NET or XDSL file."""
     suffix = _suffix(Path(path))
     with Path(os.path.expanduser(path)).open("rb") as file, naming(str(path)):

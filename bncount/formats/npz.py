@@ -1,24 +1,28 @@
 """Our own lossless format: a JSON header and flat arrays in a NumPy archive. See docs/saving.md."""
 
 import json
+import operator
 import zipfile
 import zlib
 from collections.abc import Mapping
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
-from bncount.core.labels import declared_labels
+from bncount.core.labels import Name, States, declared_labels
 from bncount.core.layout import Layout
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables
 from bncount.counts import Counts
 from bncount.formats.json_labels import from_json, to_json
+from bncount.markov import MarkovNetwork
 from bncount.model import Model
 from bncount.priors import BDeu, Prior, checked_prior
+
+Saved: TypeAlias = Counts | Model | MarkovNetwork
 
 VERSION = 1
 
@@ -42,16 +46,32 @@ class _NewerVersionError(DataError):
     pass
 
 
-def write(obj: Counts | Model, file: IO[bytes]) -> None:
-    graph = obj.graph
+def write(obj: Saved, file: IO[bytes]) -> None:
     header: dict[str, Any] = {
         "format": "bncount",
         "version": VERSION,
-        "nodes": [to_json(node) for node in graph.nodes],
-        "parents": [family[:-1] for family in graph._families],
+        "nodes": [to_json(node) for node in obj.states],
         "states": [[to_json(label) for label in labels] for labels in obj.states.values()],
     }
-    arrays: dict[str, Any] = {}
+    if isinstance(obj, MarkovNetwork):
+        header |= {
+            "cliques": obj._structure._families,
+            "converged": obj.converged,
+            "n_iter": obj.n_iter,
+        }
+        arrays: dict[str, Any] = {"potentials": obj._cells}
+    else:
+        arrays = _directed_parts(obj, header)
+    header["arrays"] = list(arrays)
+    text = json.dumps(header, allow_nan=False).encode()
+    np.savez_compressed(file, header=np.frombuffer(text, np.uint8), **arrays)
+
+
+def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Add to the header, and return the arrays."""
+    graph = obj.graph
+    header["parents"] = [family[:-1] for family in graph._families]
+    arrays = {}
     counts = obj if isinstance(obj, Counts) else obj.counts
     if counts is not None:
         arrays["counts"] = counts._cells
@@ -62,9 +82,7 @@ def write(obj: Counts | Model, file: IO[bytes]) -> None:
     if isinstance(obj, Model):
         arrays["probabilities"] = obj._cells
         header["prior"] = _prior_to_json(obj)
-    header["arrays"] = list(arrays)
-    text = json.dumps(header, allow_nan=False).encode()
-    np.savez_compressed(file, header=np.frombuffer(text, np.uint8), **arrays)
+    return arrays
 
 
 def _prior_to_json(model: Model) -> Any:
@@ -81,7 +99,7 @@ def _prior_to_json(model: Model) -> Any:
     return {"nodes": entries}
 
 
-def read(file: IO[bytes]) -> Counts | Model:
+def read(file: IO[bytes]) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
             if (broken := archive.testzip()) is not None:
@@ -95,7 +113,7 @@ def read(file: IO[bytes]) -> Counts | Model:
         raise DataError(f"the file is damaged, or was not saved by bncount ({error})") from error
 
 
-def _read(arrays: Any) -> Counts | Model:
+def _read(arrays: Any) -> Saved:
     header = json.loads(arrays["header"].tobytes())
     if header["format"] != "bncount" or header["version"] < 1:
         raise ValueError("its header is not ours")
@@ -105,12 +123,30 @@ def _read(arrays: Any) -> Counts | Model:
             " that this bncount reads; upgrade bncount"
         )
     nodes = [from_json(node) for node in header["nodes"]]
-    parents = ([nodes[i] for i in given] for given in header["parents"])
-    graph = Graph.from_parents(dict(zip(nodes, parents, strict=True)))
     states = {
         node: tuple(declared_labels(node, map(from_json, labels)))
         for node, labels in zip(nodes, header["states"], strict=True)
     }
+    return (_read_markov if "cliques" in header else _read_directed)(header, arrays, nodes, states)
+
+
+def _read_markov(header: Any, arrays: Any, nodes: list[Name], states: States) -> MarkovNetwork:
+    layout = Layout(tuple(map(tuple, header["cliques"])), tuple(map(len, states.values())))
+    cells = _cells(arrays, "potentials", layout.offsets[-1])
+    network = MarkovNetwork(
+        Table._wrap(layout.table(cells, i), {nodes[v]: states[nodes[v]] for v in clique})
+        for i, clique in enumerate(layout.families)
+    )
+    if network._layout != layout:
+        raise ValueError("its cliques do not match its nodes")
+    if header["converged"] is not None:
+        network._fit = bool(header["converged"]), operator.index(header["n_iter"])
+    return network
+
+
+def _read_directed(header: Any, arrays: Any, nodes: list[Name], states: States) -> Counts | Model:
+    parents = ([nodes[i] for i in given] for given in header["parents"])
+    graph = Graph.from_parents(dict(zip(nodes, parents, strict=True)))
     length = Layout(graph._families, tuple(map(len, states.values()))).offsets[-1]
     stored = {name: _cells(arrays, name, length + (name == "residue")) for name in header["arrays"]}
 

@@ -38,7 +38,12 @@ _THREADED_ENTRIES = 2**14
 _THREADED_CELLS = 2**16
 
 
-def log_evidence(layout: Layout, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def log_evidence(
+    layout: Layout,
+    cells: np.ndarray,
+    codes: np.ndarray,
+    tables: Callable[[Layout, Evidence], Mapping[int, Rows]] = needed_tables,
+) -> np.ndarray:
     """The log-probability of each row, with its missing cells summed out; -inf if impossible.
 
     Family `i` of the layout is `(*parents, i)`, and `cells` holds the probabilities. `codes` has
@@ -46,7 +51,7 @@ def log_evidence(layout: Layout, cells: np.ndarray, codes: np.ndarray) -> np.nda
     """
 
     def score(evidence: Evidence) -> np.ndarray:
-        return sum_product(layout, cells, evidence, partial(needed_tables, layout)).logs()
+        return sum_product(layout, cells, evidence, partial(tables, layout)).logs()
 
     columns = {v: Column(row, 0, None, True) for v, row in enumerate(codes)}
     return np.concatenate([np.zeros(0), *map_blocks(score, layout, codes.shape[1], columns)])

@@ -1,0 +1,97 @@
+"""The structure of a Markov network: sets of variables, each of which has a table."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Set
+from itertools import islice
+from typing import Any
+
+from bncount.core.errors import preview
+from bncount.core.graph import Graph, _names
+from bncount.core.labels import Name, sort_labels
+
+Clique = tuple[Name, ...]
+
+# A graph within reach of exact inference has hardly more maximal cliques than edges.
+_SPARE_CLIQUES = 2**15
+
+
+class Cliques:
+    """Like a Graph, it has `nodes`, and each table's `_families` as positions among them.
+
+    A set that is given again, in any order, is left out.
+    """
+
+    def __init__(self, cliques: Iterable[Any]) -> None:
+        self._numbers: dict[frozenset[Name], int] = {}
+        kept: list[Clique] = []
+        for clique in map(_checked, cliques):
+            if self._numbers.setdefault(frozenset(clique), len(kept)) == len(kept):
+                kept.append(clique)
+        if not kept:
+            raise ValueError("there are no cliques; a variable by itself is the clique ('a',)")
+        self.sets = tuple(kept)
+        self.nodes = tuple(dict.fromkeys(name for clique in kept for name in clique))
+        self._positions = {node: position for position, node in enumerate(self.nodes)}
+        self._families = tuple(tuple(map(self._positions.__getitem__, c)) for c in kept)
+
+    def number(self, clique: Clique) -> int:
+        if len(set(clique)) < len(clique) or frozenset(clique) not in self._numbers:
+            raise KeyError(f"{clique!r} is not among the cliques {preview(self.sets)}")
+        return self._numbers[frozenset(clique)]
+
+
+def _checked(given: Any) -> Clique:
+    names = _names(given, "a clique")
+    if not names:
+        raise ValueError("a clique is empty; each needs at least one variable")
+    if strange := [name for name in names if not isinstance(name, Name)]:
+        raise TypeError(f"the clique {preview(names)} holds {strange[0]!r}, which is no name")
+    if len(set(names)) < len(names):
+        raise ValueError(f"the clique {preview(names)} holds a variable more than once")
+    # The order of a set differs from one process to the next.
+    return sort_labels(names) if isinstance(given, set | frozenset) else tuple(names)
+
+
+def as_cliques(cliques: Any) -> Cliques:
+    """Accept a list of cliques, an undirected networkx graph or a MarkovNetwork."""
+    if isinstance(getattr(cliques, "_structure", None), Cliques):
+        return cliques._structure
+    if hasattr(cliques, "is_directed") and not cliques.is_directed():
+        return Cliques(_maximal_cliques(cliques))
+    if hasattr(cliques, "is_directed") or isinstance(getattr(cliques, "graph", cliques), Graph):
+        raise TypeError(
+            f"a {type(cliques).__name__} is directed, and fit() learns its tables; for a Markov"
+            " network, pass a list of cliques, such as each node with its parents"
+        )
+    is_dict = isinstance(cliques, Mapping) and not isinstance(cliques, Set)
+    is_data = is_dict or hasattr(cliques, "columns")
+    if is_data or isinstance(cliques, str | bytes) or not isinstance(cliques, Iterable):
+        raise TypeError(
+            "the first argument is a list of cliques, such as [('a', 'b'), ('b', 'c')], not a"
+            f" {type(cliques).__name__}"
+        )
+    if isinstance(cliques, set | frozenset):
+        return Cliques(sort_labels(map(_checked, cliques)))
+    return Cliques(cliques)
+
+
+def _maximal_cliques(graph: Any) -> list[list[Name]]:
+    """In the order of the graph's nodes."""
+    from networkx import find_cliques
+
+    nodes = list(graph.nodes)
+    position = {node: i for i, node in enumerate(nodes)}.__getitem__
+    most = len(nodes) + graph.number_of_edges() + _SPARE_CLIQUES
+    found = sorted(sorted(map(position, c)) for c in islice(find_cliques(graph), most + 1))
+    if len(found) > most:
+        raise ValueError(f"the graph is too dense: it has over {most:,} maximal cliques")
+    return [[nodes[i] for i in clique] for clique in found]
+
+
+def holders_of(sets: Iterable[Collection[int]]) -> dict[int, set[int]]:
+    """For each variable, the positions of the sets that hold it."""
+    holders = defaultdict(set)
+    for position, variables in enumerate(sets):
+        for v in variables:
+            holders[v].add(position)
+    return holders

@@ -1,0 +1,62 @@
+"""The contraction for tables whose product has any total, so that none may be left out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from bncount.core.errors import DataError
+from bncount.core.layout import Layout
+from bncount.inference.evidence import Evidence, Rows
+from bncount.inference.plan import plan_contraction
+from bncount.inference.queries import joint_posterior
+from bncount.inference.rows import MAX_PRODUCT_CELLS, sum_product
+
+
+def every_table(layout: Layout, evidence: Evidence) -> dict[int, Rows]:
+    return dict.fromkeys(range(len(layout.families)), evidence.everyone)
+
+
+def nothing_observed(layout: Layout) -> Evidence:
+    return Evidence([], np.zeros((0, 1), np.int8), range(len(layout.sizes)))
+
+
+def log_partition(layout: Layout, cells: np.ndarray) -> float:
+    """The log of the tables' product, summed over all settings."""
+    total = sum_product(layout, cells, nothing_observed(layout), lambda e: every_table(layout, e))
+    return total.logs().item()
+
+
+@lru_cache(maxsize=8)
+def check_density(layout: Layout) -> None:
+    """Refuse tables whose product cannot be summed, or not with the way back kept."""
+    evidence = nothing_observed(layout)
+    steps = plan_contraction(layout, evidence, every_table(layout, evidence), ()).steps
+    cells = max(sum(math.prod(step.shape) for step in steps), layout.offsets[-1])
+    if cells > MAX_PRODUCT_CELLS:
+        power, widest = f"2^{math.log2(cells):.1f}", max(len(step.shape) for step in steps)
+        size = f"{cells:,} cells ({power})" if cells < 2**64 else f"{power} cells"
+        raise DataError(
+            f"the network is too dense for exact inference: it needs tables of {size} in all, the"
+            f" widest over {widest} variables, and the limit is 2^28. Use fewer or smaller cliques,"
+            " or merge states"
+        )
+
+
+def undirected_posterior(
+    layout: Layout, cells: np.ndarray, targets: Sequence[int], observed: Mapping[int, int]
+) -> np.ndarray | None:
+    """As `joint_posterior`, which serves once each table is that of an observed child."""
+    directed = _with_children(layout)
+    children = dict.fromkeys(range(len(layout.sizes), len(directed.sizes)), 0)
+    cells = np.concatenate([np.ones(sum(layout.sizes)), cells])
+    return joint_posterior(directed, cells, targets, {**observed, **children})
+
+
+@lru_cache(maxsize=8)
+def _with_children(layout: Layout) -> Layout:
+    """Each variable becomes a root, and each table gains a child with one state."""
+    roots = [(v,) for v in range(len(layout.sizes))]
+    families = [(*family, child) for child, family in enumerate(layout.families, len(roots))]
+    return Layout((*roots, *families), layout.sizes + (1,) * len(families))
