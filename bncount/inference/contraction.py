@@ -19,7 +19,7 @@ class Values(NamedTuple):
     are_logs: bool
 
     def logs(self) -> np.ndarray:
-        return self.array if self.are_logs else _log(self.array)
+        return self.array if self.are_logs else log(self.array)
 
 
 Results = dict[int, tuple[Values, Runs]]
@@ -53,7 +53,7 @@ def _run(step: Step, entries: Entries, plan: Plan, cells: np.ndarray, results: R
         combine = np.add if in_logs else np.multiply
         factors = _factors(step, entries, plan, cells, results, in_logs)
         factors = _fused(factors, combine, min(_FUSED_CELLS, entries.count // 4))
-        return _combined(factors, combine, (*step.shape, entries.count))
+        return combined(factors, combine, (*step.shape, entries.count))
 
     sums = step is not plan.steps[-1]
     earlier = (results[o.source][0] for o in step.operands if o.source in results)
@@ -66,7 +66,7 @@ def _run(step: Step, entries: Entries, plan: Plan, cells: np.ndarray, results: R
     if not sums:
         return Values(product(True), True)
     weights, peaks = from_logs(product(True))
-    return Values(_log(weights.sum(axis=0)) + peaks, True)
+    return Values(log(weights.sum(axis=0)) + peaks, True)
 
 
 def from_logs(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +77,7 @@ def from_logs(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.exp(shifted, out=shifted), peaks
 
 
-def _log(array: np.ndarray) -> np.ndarray:
+def log(array: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
         return np.log(array)
 
@@ -93,7 +93,7 @@ def _factors(
         else:
             factor = entries.of_table(layout.table(cells, source), layout.families[source], rows)
             are_logs = False
-        yield factor._replace(array=_log(factor.array)) if in_logs and not are_logs else factor
+        yield factor._replace(array=log(factor.array)) if in_logs and not are_logs else factor
 
 
 def _fused(factors: Iterable[Factor], combine: np.ufunc, most_cells: int) -> Iterator[Factor]:
@@ -118,7 +118,7 @@ def _fused(factors: Iterable[Factor], combine: np.ufunc, most_cells: int) -> Ite
         yield held
 
 
-def _combined(factors: Iterable[Factor], combine: np.ufunc, shape: tuple[int, ...]) -> np.ndarray:
+def combined(factors: Iterable[Factor], combine: np.ufunc, shape: tuple[int, ...]) -> np.ndarray:
     """The product has the given shape, but only one entry if it is the same in all rows."""
     product: Any = None
     is_ours = False  # whether `product` has its full shape, and may be written to

@@ -85,10 +85,10 @@ def map_blocks(
     )
     entries = min(most, length) * (gaps / len(columns) if gaps else 1)
     blocks = slices_of(length, max(int(most), 1))
-    return chain.from_iterable(_map(run, blocks, entries >= _THREADED_ENTRIES))
+    return chain.from_iterable(map_if(run, blocks, entries >= _THREADED_ENTRIES))
 
 
-def _map(function: Callable[[slice], Result], items: list[slice], pays: bool) -> Iterator[Result]:
+def map_if(function: Callable[[slice], Result], items: list[slice], pays: bool) -> Iterator[Result]:
     is_worker = threading.current_thread().name.startswith("bncount")
     return parallel_map(function, items) if pays and not is_worker else map(function, items)
 
@@ -137,12 +137,12 @@ def sum_product(
     def of_part(part: slice) -> np.ndarray:
         return sum_product(layout, cells, evidence[rows[part]], tables, keep).logs()
 
-    parts = _parts(costs[rows], share)
-    logs = [of_part(parts[0]), *_map(of_part, parts[1:], share >= _THREADED_CELLS * steps)]
+    parts = parts_within(costs[rows], share)
+    logs = [of_part(parts[0]), *map_if(of_part, parts[1:], share >= _THREADED_CELLS * steps)]
     return Values(np.concatenate(logs, axis=-1).take(np.argsort(order)[copies], axis=-1), True)
 
 
-def _parts(costs: np.ndarray, share: float) -> list[slice]:
+def parts_within(costs: np.ndarray, share: float) -> list[slice]:
     """Runs of rows that cost at most `share`, or single rows that cost more."""
     totals = np.append(0, np.cumsum(np.minimum(costs, 2 * share)))
     ends = [0]
