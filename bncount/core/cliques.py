@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from itertools import islice
 from typing import Any
 
-from bncount.core.errors import preview
+from bncount.core.errors import optional_import, preview
 from bncount.core.graph import Graph, _names
 from bncount.core.labels import Name, sort_labels
 
@@ -77,7 +77,7 @@ def as_cliques(cliques: Any) -> Cliques:
 
 def _maximal_cliques(graph: Any) -> list[list[Name]]:
     """In the order of the graph's nodes."""
-    from networkx import find_cliques
+    find_cliques = optional_import("networkx").find_cliques
 
     nodes = list(graph.nodes)
     position = {node: i for i, node in enumerate(nodes)}.__getitem__

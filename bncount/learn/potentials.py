@@ -14,7 +14,7 @@ from bncount.inference.undirected import every_table, nothing_observed
 from bncount.learn.quasi_newton import Point, descend
 
 _LEAST_LOG = -700.0  # so that no cell with data gets the potential 0
-_ROUNDING = 1e-15  # of a marginal
+_ROUNDING = 1e-14  # of a marginal
 
 
 class Fit(NamedTuple):

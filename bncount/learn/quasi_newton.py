@@ -12,7 +12,7 @@ import numpy as np
 
 _MOST_STEPS, _LEAST_STEPS = 200, 4  # to remember; hard fits take half as long with 200 as with 20
 _MEMORY_CELLS = 2**23
-_LONGEST_STEP = 10.0  # in any log-potential
+_LONGEST_STEP = 3.0  # in any log-potential
 _MOST_TRIALS = 20
 _TINY = 1e-280
 
