@@ -10,7 +10,7 @@ from bncount.data.csv import scan_csv
 from bncount.data.dataset import Dataset
 from bncount.data.encode import encode
 from bncount.formats import load, save
-from bncount.learn import chow_liu, hill_climb, score_families, tan
+from bncount.learn import EMResult, chow_liu, fit_em, hill_climb, score_families, tan
 from bncount.model import Model, estimate, fit
 from bncount.priors import BDeu
 
@@ -19,6 +19,7 @@ __all__ = [
     "Counts",
     "DataError",
     "Dataset",
+    "EMResult",
     "Graph",
     "Model",
     "Table",
@@ -27,6 +28,7 @@ __all__ = [
     "encode",
     "estimate",
     "fit",
+    "fit_em",
     "hill_climb",
     "kernels",
     "load",

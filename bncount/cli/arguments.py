@@ -56,6 +56,15 @@ def _fit(parser: Parser) -> None:
     add("--prior", type=_number, default=0.0, metavar="N", help="add N to each cell (default: 0)")
     add("--bdeu", type=_number, metavar="ESS", help="spread ESS imaginary rows over each table")
     _counting(parser)
+    em = parser.add_argument_group("EM")
+    add = em.add_argument
+    add("--em", action="store_true", help="learn from missing cells and hidden variables by EM")
+    about = "a node of N states, or of the labels A,B, whose column is absent or ignored"
+    _pairs(em, "--hidden", metavar="NODE=N", help=about)
+    add("--start", metavar="MODEL", help=f"the model to begin with: {_MODEL_FILE}")
+    add("--seed", type=_whole, help="for the start of hidden variables (default: 0)")
+    add("--max-iter", type=_whole, metavar="N", help="the most iterations (default: 100)")
+    add("--tol", type=_number, metavar="X", help="stop at a gain under X a row (default: 1e-6)")
 
 
 def _count(parser: Parser) -> None:
@@ -272,7 +281,7 @@ def _choice(parser: Parser, flag: str, words: str, about: str) -> None:
     )
 
 
-def _pairs(parser: Parser, *flags: str, help: str, **options: Any) -> None:
+def _pairs(parser: Any, *flags: str, help: str, **options: Any) -> None:
     def pair(text: str) -> str:
         if "=" not in text:
             raise argparse.ArgumentTypeError(f"expected {options['metavar']}, not {text!r}")

@@ -9,11 +9,11 @@ from itertools import product
 from pathlib import Path
 
 from bncount import plot
-from bncount.cli import inputs, outputs
+from bncount.cli import em, inputs, outputs
 from bncount.core.errors import DataError, naming
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import text_of
-from bncount.counting import MAX_CELLS, count
+from bncount.counting import count
 from bncount.counts import Counts
 from bncount.data.chunk_sizes import rows_per_copy
 from bncount.data.progress import Progress
@@ -37,8 +37,12 @@ def _fit(options: Namespace) -> None:
     path = outputs.destination(options, SUFFIXES)
     prior = options.prior if options.bdeu is None else BDeu(options.bdeu)
     source = inputs.graph_source(options.graph)
+    if options.em:
+        em.fit(source, prior, path, options)
+        return
+    em.refuse_options(options)
     counts = _counted(source, options) if options.data else _saved_counts(source, options)
-    _deliver(estimate(counts, prior=prior), path, options)
+    outputs.deliver(estimate(counts, prior=prior), path, options)
 
 
 def _saved_counts(source: Graph | Counts | Model, options: Namespace) -> Counts:
@@ -52,20 +56,11 @@ def _saved_counts(source: Graph | Counts | Model, options: Namespace) -> Counts:
 
 def _count(options: Namespace) -> None:
     path = outputs.destination(options, _COUNTS_SUFFIXES)
-    _deliver(_counted(inputs.graph_source(options.graph), options), path, options)
+    outputs.deliver(_counted(inputs.graph_source(options.graph), options), path, options)
 
 
 def _counted(source: Graph | Counts | Model, options: Namespace) -> Counts:
-    return count(
-        as_graph(source) if options.ignore_states else source,
-        inputs.data(options),
-        states=inputs.states(source, options.states),
-        weights=options.weights,
-        missing=options.missing,
-        unknown=options.unknown,
-        max_cells=MAX_CELLS if options.max_cells is None else options.max_cells,
-        progress=options.progress,
-    )
+    return count(**inputs.counting(source, options), missing=options.missing)
 
 
 def _learn(options: Namespace) -> None:
@@ -114,14 +109,7 @@ def _merge(options: Namespace) -> None:
     for file, counts in zip(options.files[1:], parts, strict=True):
         with naming(file):
             total += counts
-    _deliver(total, path, options)
-
-
-def _deliver(result: Counts | Model, path: Path | None, options: Namespace) -> None:
-    if path:
-        save(result, path)
-    tables = {} if path else {node: result[node] for node in result.graph.nodes}
-    outputs.print_network(options, result, tables)
+    outputs.deliver(total, path, options)
 
 
 def _show(options: Namespace) -> None:
@@ -243,7 +231,7 @@ def _demo(options: Namespace) -> None:
     with redirect_stdout(sys.stderr if options.json else sys.stdout):
         model = run_demo()
     if options.json:
-        _deliver(model, path, options)
+        outputs.deliver(model, path, options)
     elif path:
         save(model, path)
 

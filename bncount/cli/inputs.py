@@ -11,6 +11,7 @@ from typing import Any
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, LabelIndex, Name
+from bncount.counting import MAX_CELLS
 from bncount.counts import Counts
 from bncount.data.csv import CsvScan, scan_csv
 from bncount.data.files import _find
@@ -57,6 +58,19 @@ def data(options: Namespace) -> list[CsvScan]:
         "names": None if options.names is None else _cells(options.names),
     }
     return [scan_csv(_data_path(text), **csv_options) for text in options.data]
+
+
+def counting(source: Graph | Counts | Model, options: Namespace) -> dict[str, Any]:
+    """The arguments that `count` and `fit_em` share."""
+    return {
+        "graph": as_graph(source) if options.ignore_states else source,
+        "data": data(options),
+        "states": states(source, options.states),
+        "weights": options.weights,
+        "unknown": options.unknown,
+        "max_cells": MAX_CELLS if options.max_cells is None else options.max_cells,
+        "progress": options.progress,
+    }
 
 
 def files_read(options: Namespace) -> Iterator[Path]:

@@ -5,8 +5,8 @@ import re
 MISTAKES = (ValueError, OSError, OverflowError, MemoryError, ModuleNotFoundError)
 
 _KEYWORDS = (
-    "delimiter|forbidden|given|impossible|max_cells|max_parents|missing|na_values|prior|required"
-    "|start|states|unknown"
+    "delimiter|forbidden|given|impossible|max_cells|max_iter|max_parents|missing|na_values|prior"
+    "|required|start|states|tol|unknown"
 )
 # A keyword stands after a space, while users' own text follows a quote.
 _KEYWORD = re.compile(rf"(?<!\S)({_KEYWORDS})=(?:'(\w+)'|([\d,]*\d)|(?![^\s;,.)]))")
@@ -18,9 +18,12 @@ _PHRASES = {
     "load this one into a frame first": "convert this one first",
     "pass polars.scan_delta(path) instead": "export it to Parquet first",
     "pass them as a list or a glob": "give them one by one",
+    "use fit_em": "use fit --em",
+    "needs its labels in states=": "needs --hidden NODE=N",
     "this call needs": "this needs",
 }
 _SCORE_PHRASES = {
+    "; or use fit --em to learn from every observed cell": "",
     "'available' to count each family on the rows where it is complete": "'sum' to sum it out",
     "declare it in states= or leave": "leave",
 }

@@ -17,9 +17,11 @@ from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table
 from bncount.counts import Counts
-from bncount.formats import rows
+from bncount.formats import rows, save
 from bncount.formats.rows import Field, Part, json_label
 from bncount.model import Model
+
+Figures = Mapping[str, Any]
 
 
 def destination(options: Namespace, suffixes: Sequence[str]) -> Path | None:
@@ -70,11 +72,23 @@ def write_rows(
         print_json({"output": str(path), "rows": written})
 
 
+def deliver(
+    result: Counts | Model, path: Path | None, options: Namespace, figures: Figures | None = None
+) -> None:
+    if path:
+        save(result, path)
+    tables = {} if path else {node: result[node] for node in result.graph.nodes}
+    print_network(options, result, tables, figures)
+
+
 def print_network(
-    options: Namespace, source: Graph | Counts | Model, tables: Mapping[Name, Table]
+    options: Namespace,
+    source: Graph | Counts | Model,
+    tables: Mapping[Name, Table],
+    figures: Figures | None = None,
 ) -> None:
     """An overview, and then `tables`."""
-    graph, figures = as_graph(source), _figures(source)
+    graph, figures = as_graph(source), figures or _figures(source)
     if not options.json:
         overview = _graph_text(graph) if isinstance(source, Graph) else repr(source)
         texts = [overview, figures_text(figures), *tables_text(source, tables)]

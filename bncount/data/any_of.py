@@ -48,6 +48,25 @@ class AnyOf(EachRow):
         return found
 
 
+class AllBut(AnyOf):
+    """Names to learn from, of which only those that are `optional` may be absent."""
+
+    def __init__(self, names: Sequence[Name], optional: Collection[Name]) -> None:
+        super().__init__(names, names, None)
+        self.optional = optional
+
+    def among(
+        self, present: Sequence[Name], spell: Callable[[Name], Name] = lambda name: name
+    ) -> list[Name]:
+        found = super().among(present, spell)
+        if absent := set(self).difference(found, self.optional):
+            raise DataError(
+                f"the data has no column {min(absent, key=self.index)!r}; its columns are"
+                f" {preview(present)}. A hidden variable needs its labels in states="
+            )
+        return found
+
+
 def _refuse_misspellings(absent: Sequence[Name], strangers: Sequence[Name]) -> None:
     by_form = {form: column for column in strangers for form in _forms(column)}
     for name in absent if by_form else ():

@@ -10,7 +10,7 @@ from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
 from bncount.core.memory import scratch
 from bncount.core.parallel import parallel_map
-from bncount.data.any_of import AnyOf
+from bncount.data.any_of import AllBut, AnyOf
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.coded import unsigned
@@ -28,6 +28,8 @@ def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
         return
     if array.ndim != 2:
         raise DataError(f"an array of data must be 2-D, (rows, columns), not {array.shape}")
+    if isinstance(names, AllBut) and any(isinstance(name, int) for name in names):
+        names = names.among(range(array.shape[1]))
     if named := [name for name in names or () if not isinstance(name, int)]:
         raise DataError(
             f"the columns of an array are named 0, 1, ..., so it has no {preview(named)}; pass a"

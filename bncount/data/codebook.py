@@ -31,7 +31,8 @@ _NO_INTEGERS = np.zeros(0, np.int64)
 def missing_cell_error(name: Name, spelling: str) -> DataError:
     return DataError(
         f"column {name!r} has a missing cell ({spelling}); pass missing='drop' to skip such rows,"
-        " or missing='available' to count each family on the rows where it is complete"
+        " or missing='available' to count each family on the rows where it is complete; or use"
+        " fit_em to learn from every observed cell"
     )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
-from bncount.data.any_of import AnyOf, EachRow
+from bncount.data.any_of import AllBut, AnyOf, EachRow
 from bncount.data.chunk import Names, absent_columns_error, find_columns
 from bncount.data.csv_escapes import escaped, is_escaped, unescaped
 
@@ -47,7 +47,7 @@ def find_header(
     tables = {
         mark: list(islice(_rows(text, mark), _SEARCHED_ROWS)) for mark in delimiter or _DELIMITERS
     }
-    keeps_empty_rows = isinstance(wanted, EachRow)
+    keeps_empty_rows = isinstance(wanted, EachRow) and not isinstance(wanted, AllBut)
     if names is not None:
         mark = max(tables, key=lambda m: sum(len(row.cells) == len(names) for row in tables[m]))
         positions = find_columns(names, wanted, optional)

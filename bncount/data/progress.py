@@ -15,7 +15,8 @@ def _someone_watches() -> bool:
 class Progress:
     """`shown=None` draws the bar on a terminal or notebook, once the work has proved long."""
 
-    def __init__(self, shown: bool | None) -> None:
+    def __init__(self, shown: bool | None, unit: str = "rows") -> None:
+        self._unit = unit
         self._shown = _someone_watches() if shown is None else shown
         self._due = time.monotonic() + (_QUIET_SECONDS if shown is None else 0)
         self._bar: Any = None
@@ -29,7 +30,7 @@ class Progress:
             from tqdm.auto import tqdm
 
             self._bar = tqdm(
-                desc="bncount", total=total, initial=rows, unit=" rows", unit_scale=True
+                desc="bncount", total=total, initial=rows, unit=f" {self._unit}", unit_scale=True
             )
         self._bar.total = total
         self._bar.update(rows - self._bar.n)

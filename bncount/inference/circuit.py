@@ -35,6 +35,10 @@ class Circuit(NamedTuple):
     size: int  # of the vector
 
     @property
+    def mean_cells(self) -> float:
+        return sum(math.prod(node.shape) for node in self.nodes) / max(len(self.nodes), 1)
+
+    @property
     def nbytes(self) -> int:
         parts = (part for node in self.nodes for factor in node.factors for part in factor)
         return sum(getattr(part, "nbytes", 0) + 128 for part in parts)

@@ -51,7 +51,7 @@ def circuits(
     """Wire the rows in parts that fit in memory, and give each part's rows."""
     plan = plan_contraction(layout, evidence, tables(evidence), ())
     if evidence.length == 1:
-        _check_sizes(plan)
+        check_plan(plan)
     elif (costs := _costs(plan)).sum() > _CIRCUIT_CELLS:
         del plan
         # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
@@ -72,7 +72,7 @@ def _costs(plan: Plan) -> np.ndarray:
     return costs
 
 
-def _check_sizes(plan: Plan) -> None:
+def check_plan(plan: Plan) -> None:
     """The backward pass keeps every product, so their sum has a limit too."""
     check_size(max((step.shape for step in plan.steps), key=math.prod))
     if (cells := sum(math.prod(step.shape) for step in plan.steps)) > MAX_PRODUCT_CELLS:

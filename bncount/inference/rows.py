@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -21,6 +21,7 @@ from bncount.inference.evidence import Evidence, Rows
 from bncount.inference.plan import Plan, cells_per_row, plan_contraction
 from bncount.inference.pruning import linked_tables, needed_tables
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_PRODUCT_CELLS = 2**28  # for one row
@@ -88,7 +89,9 @@ def map_blocks(
     return chain.from_iterable(map_if(run, blocks, entries >= _THREADED_ENTRIES))
 
 
-def map_if(function: Callable[[slice], Result], items: list[slice], pays: bool) -> Iterator[Result]:
+def map_if(
+    function: Callable[[Item], Result], items: Iterable[Item], pays: bool
+) -> Iterator[Result]:
     is_worker = threading.current_thread().name.startswith("bncount")
     return parallel_map(function, items) if pays and not is_worker else map(function, items)
 

@@ -1,7 +1,8 @@
-"""Structure learning: scores of candidate families, trees, and greedy search."""
+"""Learning beyond one count: structure search, and EM."""
 
 from bncount.learn.climbing import hill_climb
+from bncount.learn.em import EMResult, fit_em
 from bncount.learn.families import score_families
 from bncount.learn.trees import chow_liu, tan
 
-__all__ = ["chow_liu", "hill_climb", "score_families", "tan"]
+__all__ = ["EMResult", "chow_liu", "fit_em", "hill_climb", "score_families", "tan"]

@@ -1,0 +1,167 @@
+"""Expectation-maximization, for missing cells and hidden variables."""
+
+import math
+import operator
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bncount.core.display import counted
+from bncount.core.errors import DataError, check_choice, preview
+from bncount.core.graph import as_graph
+from bncount.core.labels import Label, Name, StatesLike, declared_states
+from bncount.core.tables import NodeTables
+from bncount.counting import MAX_CELLS, Unknown, _check_declared, _check_sizes
+from bncount.counts import Counts
+from bncount.data.progress import Progress
+from bncount.learn.em_rows import Reading
+from bncount.learn.em_start import check_start, starting_cells
+from bncount.learn.em_steps import Steps, steps_on
+from bncount.model import Model, estimate
+from bncount.priors import Prior, checked_prior, pseudo_counts
+from bncount.scores import log_likelihood
+
+_ROUNDING = 1e-12  # of the objective, relative to its size
+
+
+@dataclass(frozen=True, repr=False)
+class EMResult:
+    """What `fit_em` returns."""
+
+    model: Model  # its counts are the expected counts of the last iteration
+    history: tuple[float, ...]  # the objective after each iteration
+    converged: bool
+    log_likelihood: float  # of the observed cells, under `model`
+
+    def __repr__(self) -> str:
+        outcome = "converged in" if self.converged else "stopped after"
+        iterations = counted(len(self.history), "iteration")
+        return f"EMResult: {outcome} {iterations}, log-likelihood {self.log_likelihood:.10g}"
+
+
+def fit_em(
+    graph: Any,
+    data: Any,
+    *,
+    states: StatesLike | None = None,
+    prior: Prior = 0.0,
+    weights: Any = None,
+    start: Model | None = None,
+    seed: int | np.random.Generator | None = 0,
+    max_iter: int = 100,
+    tol: float = 1e-6,
+    hidden: Collection[Name] = (),
+    unknown: Unknown = "raise",
+    max_cells: int = MAX_CELLS,
+    progress: bool | None = None,
+) -> EMResult:
+    """Learn a model by exact EM, from data with cells missing at random or hidden variables.
+
+    A hidden variable is a node with declared states and no column. The objective is the
+    log-likelihood of the observed cells, plus each pseudo-count times its cell's log-probability.
+    `count` and `estimate` describe the other arguments.
+
+    Args:
+        start: A Model of the same graph to begin with, which also gives its states. By default,
+            a smoothed estimate from the rows in which each family is complete.
+        seed: For the noise that tells a hidden variable's states apart at the start.
+        max_iter: The most iterations. If they run out, there is a RuntimeWarning.
+        tol: Stop once an iteration gains less than this for each row. 0 runs all iterations.
+        hidden: Nodes whose columns are not read, even if the data has them.
+    """
+    check_choice("unknown", unknown, "raise", "missing")
+    if operator.index(max_iter) < 1:
+        raise ValueError(f"max_iter= must be 1 or more, not {max_iter}")
+    if not isinstance(tol, Real) or not 0 <= tol < math.inf:
+        raise ValueError(f"tol= must be a finite number of 0 or more, not {tol!r}")
+    reading = _reading(graph, states, start, hidden, weights, unknown, max_cells)
+    prior, rng = checked_prior(prior, reading.graph), np.random.default_rng(seed)
+
+    history: list[float] = []
+    with (
+        steps_on(data, reading, progress) as steps,
+        closing(Progress(progress, "iterations")) as bar,
+    ):
+        cells = starting_cells(start, steps.observed, steps.seen(), rng)
+        iterations, converged = _iterations(steps, prior, cells), False
+        while len(history) < max_iter and not (tol and converged):
+            model, total, objective, gain = next(iterations)
+            history.append(objective)
+            converged = bool(gain < tol) or not steps.has_gaps
+            bar.update(len(history), len(history) / max_iter)
+    if tol and not converged:
+        warnings.warn(
+            f"EM has not converged after max_iter={max_iter:,}: the last iteration gained"
+            f" {gain:.2g} a row, and tol= is {tol:g}. Allow more, or go on from this model"
+            " with start=",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return EMResult(model, tuple(history), converged, total)
+
+
+def _reading(
+    graph: Any,
+    states: StatesLike | None,
+    start: Model | None,
+    hidden: Collection[Name],
+    weights: Any,
+    unknown: Unknown,
+    max_cells: int,
+) -> Reading:
+    """Check what can be checked before the pass, which may be the data's only one."""
+    declared: dict[Name, Sequence[Label]] = (
+        dict(graph.states) if isinstance(graph, NodeTables) else {}
+    )
+    declared |= declared_states(states)
+    graph = as_graph(graph)
+    _check_declared(graph, declared)
+    if start is not None:
+        check_start(start, graph, declared)
+        declared = dict(start.states) | declared
+    hidden = [hidden] if isinstance(hidden, str) or not np.iterable(hidden) else list(hidden)
+    for node in hidden:
+        graph.parents(node)  # raises for a stranger
+        if node not in declared:
+            raise DataError(f"the hidden variable {node!r} needs its labels in states=")
+    if set(hidden) == set(graph.nodes):
+        raise DataError(
+            f"all nodes are hidden, so there is nothing to learn from: {preview(hidden)}"
+        )
+    _check_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
+    return Reading(graph, declared, frozenset(hidden), weights, unknown, max_cells)
+
+
+def _iterations(
+    steps: Steps, prior: Prior, cells: np.ndarray
+) -> Iterator[tuple[Model, float, float, float]]:
+    """Yield each iteration's model, log-likelihood and objective, and its gain for each row."""
+    observed = steps.observed
+    pseudo = np.broadcast_to(pseudo_counts(prior, observed), cells.shape)
+    expected = steps.expect(cells)
+    if expected[-1] == -np.inf:
+        raise DataError(
+            "some row is impossible under start= however its gaps are filled; start from a model"
+            " without zeros, such as one that is fitted with prior="
+        )
+    before = log_likelihood(observed._cells + pseudo, cells) + float(expected[-1])
+    while True:
+        counts = observed
+        if steps.has_gaps:
+            filled = observed._cells + expected[:-1]
+            counts = Counts(
+                observed.graph, observed._states, filled, observed.n_rows, observed._declared
+            )
+        model = estimate(counts, prior=prior)
+        expected = steps.expect(model._cells)
+        total = log_likelihood(observed._cells, model._cells) + float(expected[-1])
+        objective = total + log_likelihood(pseudo, model._cells)
+        if 0 < before - objective < _ROUNDING * (observed.n_rows - objective):
+            objective = before
+        yield model, total, objective, abs(objective - before) / observed.n_rows
+        before = objective

@@ -1,0 +1,78 @@
+"""The tables that EM starts from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bncount.core.errors import DataError, preview
+from bncount.core.graph import Graph
+from bncount.core.labels import Label, LabelIndex, Name
+from bncount.core.layout import Layout, flatten
+from bncount.counts import Counts
+from bncount.engine.normalize import normalized
+from bncount.inference.pruning import children_of
+from bncount.model import Model
+
+_SMOOTHING = 0.01  # of the rows, added to each table, since EM never leaves a probability of 0
+_NOISE_SHAPE = 2.0  # of a gamma distribution; with milder noise, the first gains can be under tol
+
+
+def check_start(start: Any, graph: Graph, declared: Mapping[Name, Sequence[Label]]) -> None:
+    if not isinstance(start, Model):
+        hint = "; pass its .model" if hasattr(start, "model") else ""
+        raise TypeError(f"start= must be a Model, not {type(start).__name__}{hint}")
+    if start.graph != graph:
+        odd = set(start.graph.nodes) ^ set(graph.nodes) or set(start.graph.edges) ^ set(graph.edges)
+        raise DataError(f"start= is a model of another graph: only one has {preview(odd)}")
+    for node, labels in start.states.items():
+        given = declared.get(node, labels)
+        if len(given) != len(labels) or not LabelIndex(given).holds(labels):
+            raise DataError(
+                f"start= gives {node!r} the states {preview(labels)}, but they are declared as"
+                f" {preview(given)}"
+            )
+
+
+def starting_cells(
+    start: Model | None, observed: Counts, seen_with_gaps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """`start`, or else the estimate from each family's complete rows; but never symmetric."""
+    layout, cells = observed._layout, observed._cells
+    seen = np.split(seen_with_gaps, np.cumsum(layout.sizes)[:-1])
+    for v, size in enumerate(layout.sizes):
+        seen[v] += layout.table(cells, v).reshape(-1, size).sum(axis=0)
+    if start is None:
+        cells = normalized(layout, cells / observed.n_rows + _SMOOTHING * _spread(layout, seen))
+    else:
+        cells = start._aligned(start._cells, observed.graph, observed._states).copy()
+    return normalized(layout, cells) if _break_ties(layout, cells, seen, rng) else cells
+
+
+def _spread(layout: Layout, seen: list[np.ndarray]) -> np.ndarray:
+    """One row's weight over each table, mostly by how often each of the node's states is seen."""
+    tables = []
+    for weights, shape, cells in zip(seen, layout.shapes, layout.cells, strict=True):
+        shares = 0.1 + (weights / weights.mean() if weights.any() else 0.9)
+        tables.append(np.broadcast_to(shares / cells, shape))
+    return flatten(tables)
+
+
+def _break_ties(
+    layout: Layout, cells: np.ndarray, seen: list[np.ndarray], rng: np.random.Generator
+) -> bool:
+    """EM cannot part two unobserved states that have the same effects, so add noise to those."""
+    tied = []
+    for v, children in sorted(children_of(layout).items()):
+        if len(unseen := np.flatnonzero(seen[v] == 0)) < 2 or not children:
+            continue
+        tables = [layout.table(cells, c).swapaxes(0, layout.families[c].index(v)) for c in children]
+        effects = np.hstack([table[unseen].reshape(len(unseen), -1) for table in tables])
+        _, kinds, times = np.unique(
+            effects.astype(np.float32), return_inverse=True, return_counts=True, axis=0
+        )
+        if len(states := unseen[times[kinds] > 1]):
+            tied += [(table, states) for table in tables]
+    for table, states in tied:
+        table[states] *= rng.gamma(_NOISE_SHAPE, size=(len(states), *table.shape[1:]))
+    return bool(tied)

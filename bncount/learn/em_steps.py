@@ -1,0 +1,197 @@
+"""The E-step, on one machine or on each partition of a cluster's frame."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from itertools import chain, islice
+from operator import add, or_
+from tempfile import SpooledTemporaryFile
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from bncount.clusters import columns_to_read, reduce_partitions
+from bncount.core.errors import DataError
+from bncount.core.graph import Graph
+from bncount.core.layout import Family, Layout, flatten
+from bncount.counting import NoRowsError, _check_sizes, count
+from bncount.counts import Counts
+from bncount.data.coded import code_dtype
+from bncount.data.distributed import cluster_engine
+from bncount.inference import evidence
+from bncount.inference.circuit import Circuit
+from bncount.inference.evidence import Evidence
+from bncount.inference.gradient import Sweep, check_plan, circuits
+from bncount.inference.plan import plan_contraction
+from bncount.inference.rows import map_if
+from bncount.learn.em_rows import GapRows, Reading
+from bncount.learn.rows import Rows
+
+_ROW_BYTES = 2**26  # of rows with gaps in memory; more go to a temporary file
+_CIRCUIT_BYTES = 2**29  # of circuits kept between iterations; the others are wired anew
+_THREADED_CELLS = 2**15  # in a mean node; shorter NumPy calls only pass the GIL around
+
+
+class _Wired(NamedTuple):
+    circuit: Circuit
+    roots: np.ndarray
+    weights: np.ndarray  # of all the rows that share each root
+
+
+class LocalSteps:
+    """`observed` counts each family in the rows where it has no gap. Those counts never change."""
+
+    def __init__(self, observed: Counts, blocks: GapRows) -> None:
+        self.observed, self._blocks = observed, blocks
+        self.has_gaps = len(blocks) > 0
+        self._kept: dict[int, list[_Wired]] = {}
+        self._room = _CIRCUIT_BYTES
+
+    def seen(self) -> np.ndarray:
+        """The weight of each state of each node, end to end, in the rows with gaps."""
+        sizes = self.observed._layout.sizes
+        total = np.zeros(sum(sizes))
+        for rows in map(self._blocks.__getitem__, range(len(self._blocks))):
+            tables = rows.tables((v,) for v in range(len(sizes)))
+            total += flatten(table[1:] for table in tables)
+        return total
+
+    def expect(self, cells: np.ndarray) -> np.ndarray:
+        """The expected counts of the families with gaps, and then their log-likelihood."""
+
+        def of_part(wired: _Wired) -> np.ndarray:
+            sweep = Sweep(wired.circuit, cells)
+            logs = sweep.logs(wired.roots)
+            return np.append(sweep.counts(wired.roots, wired.weights), np.sum(logs * wired.weights))
+
+        parts = self._parts()
+        first = list(islice(parts, 2))
+        pays = len(first) > 1 and first[0].circuit.mean_cells >= _THREADED_CELLS
+        return sum(map_if(of_part, chain(first, parts), pays), np.zeros(len(cells) + 1))
+
+    def _parts(self) -> Iterator[_Wired]:
+        for block in range(len(self._blocks)):
+            if block in self._kept:
+                yield from self._kept[block]
+                continue
+            kept, room = list[_Wired](), self._room
+            for wired in _wired(self.observed._layout, self._blocks[block]):
+                room -= wired.circuit.nbytes + wired.roots.nbytes + wired.weights.nbytes
+                kept = [*kept, wired] if room >= 0 else []
+                yield wired
+            if kept:
+                self._kept[block], self._room = kept, room
+
+
+class ClusterSteps:
+    """Each step is a job that reads the whole frame, so no rows leave their workers."""
+
+    def __init__(self, frame: Any, reading: Reading) -> None:
+        graph, declared, _, weights, unknown, max_cells = reading
+        present = set(reading.columns().among(list(frame.columns)))
+        nodes = [node for node in graph.nodes if node in present]
+        self._frame, self._columns = frame, columns_to_read(nodes, weights)
+        found = count(
+            Graph(nodes=nodes),
+            frame,
+            states={node: declared[node] for node in nodes if node in declared},
+            weights=weights,
+            missing="available",
+            unknown=unknown,
+        )
+        states = {node: found.states.get(node) or tuple(declared[node]) for node in graph.nodes}
+        _check_sizes(graph, tuple(map(len, states.values())), max_cells)
+        self._reading = reading._replace(declared=states)
+        cells, self._seen = self._sum(_summary)
+        closed = frozenset(declared.keys() & states.keys())
+        self.observed = Counts(graph, states, cells[:-1], found.n_rows, closed)
+        self.has_gaps = bool(cells[-1])
+
+    def seen(self) -> np.ndarray:
+        return self._seen
+
+    def expect(self, cells: np.ndarray) -> np.ndarray:
+        if not self.has_gaps:
+            return np.zeros(len(cells) + 1)
+        return self._sum(partial(_expectation, cells))[0]
+
+    def _sum(self, function: Callable[[LocalSteps], list[np.ndarray]]) -> list[np.ndarray]:
+        apply = partial(_of_partition, self._reading, function)
+        return reduce_partitions(self._frame, self._columns, apply, _added)
+
+
+Steps: TypeAlias = LocalSteps | ClusterSteps
+
+
+@contextmanager
+def steps_on(data: Any, reading: Reading, progress: bool | None) -> Iterator[Steps]:
+    if cluster_engine(data):
+        yield ClusterSteps(data, reading)
+        return
+    with SpooledTemporaryFile(_ROW_BYTES) as file:
+        blocks = GapRows(file, partial(_check_worst_row, reading.graph._families))
+        yield LocalSteps(blocks.read(data, reading, progress), blocks)
+
+
+def _of_partition(
+    reading: Reading, function: Callable[[Any], list[np.ndarray]], rows: Any
+) -> list[np.ndarray]:
+    try:
+        with steps_on(rows, reading, False) as steps:
+            return function(steps)
+    except NoRowsError:
+        return []
+
+
+def _summary(steps: LocalSteps) -> list[np.ndarray]:
+    return [np.append(steps.observed._cells, steps.has_gaps), steps.seen()]
+
+
+def _expectation(cells: np.ndarray, steps: LocalSteps) -> list[np.ndarray]:
+    return [steps.expect(cells)]
+
+
+def _added(first: list[np.ndarray], later: list[np.ndarray]) -> list[np.ndarray]:
+    return list(map(add, first, later)) if first and later else first or later
+
+
+def _wired(layout: Layout, rows: Rows) -> Iterator[_Wired]:
+    with _explaining_size():
+        for part, circuit, roots in circuits(
+            layout, _evidence(rows), partial(_tables_with_gaps, layout)
+        ):
+            weights = None if rows.weights is None else rows.weights[part][roots.rows]
+            totals = np.bincount(roots.addresses, weights).astype(np.float64)
+            addresses = np.flatnonzero(totals)
+            yield _Wired(circuit, addresses, totals[addresses])
+
+
+def _evidence(rows: Rows) -> Evidence:
+    codes = rows.codes.astype(code_dtype(max(rows.sizes)))
+    codes -= 1
+    return Evidence(list(range(len(codes))), codes, ())
+
+
+def _tables_with_gaps(layout: Layout, block: Evidence) -> dict[int, evidence.Rows]:
+    """No table is pruned: one with nothing observed below it has expected counts too."""
+    gaps = (reduce(or_, (block.missing.get(v, 0) for v in family)) for family in layout.families)
+    return {table: rows for table, rows in enumerate(gaps) if rows}
+
+
+def _check_worst_row(families: tuple[Family, ...], rows: Rows) -> None:
+    layout = Layout(families, tuple(max(size - 1, 1) for size in rows.sizes))
+    row = _evidence(rows.take((rows.codes[:, :4096] == 0).sum(axis=0).argmax(keepdims=True)))
+    with _explaining_size():
+        check_plan(plan_contraction(layout, row, _tables_with_gaps(layout, row), ()))
+
+
+@contextmanager
+def _explaining_size() -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(
+            f"the network is too dense for exact EM: for the unobserved nodes of some row,"
+            f" {str(error).partition(';')[0]}. Remove arcs or hidden variables, or leave out the"
+            " rows with the most missing cells"
+        ) from None

@@ -1,0 +1,72 @@
+"""`bncount fit --em`."""
+
+import json
+import math
+import shlex
+from pathlib import Path
+
+import pytest
+
+import bncount as bn
+from bncount.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("gaps.csv").write_text("X,Y,w\na,n,1\nb,n,2\na,y,1\n?,y,3\n,y,1\n,,\n")
+    bn.save(bn.fit("[X][Y|X]", "gaps.csv", missing="drop", prior=1), "start.npz")
+
+
+def fit(flags):
+    return main(["fit", "[X][Y|X]", *shlex.split(flags)])
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        ("--weights w --bdeu 2 --tol 0.01", {"weights": "w", "prior": bn.BDeu(2), "tol": 0.01}),
+        ("--start start.npz --max-iter 2 --tol 0", {"start": True, "max_iter": 2, "tol": 0}),
+        ("--hidden X=3 --seed 4", {"hidden": ["X"], "states": {"X": 3}, "seed": 4}),
+        ("--hidden X=p,q", {"hidden": ["X"], "states": {"X": ["p", "q"]}}),
+    ],
+)
+def test_it_gives_the_library_s_result(flags, options, capsys):
+    assert fit(f"gaps.csv --em -o out.npz --json {flags}") == 0
+    start = {"start": bn.load("start.npz")} if "start" in options else {}
+    result = bn.fit_em("[X][Y|X]", "gaps.csv", **options | start)
+    out, err = capsys.readouterr()
+    figures, rows = json.loads(out), 8 if "weights" in options else 5
+    assert (bn.load("out.npz"), err) == (result.model, "")
+    assert (figures["history"], figures["converged"]) == (list(result.history), result.converged)
+    assert (figures["rows"], figures["log_likelihood"]) == (rows, result.log_likelihood)
+    penalty = result.model.n_parameters / 2 * math.log(rows)
+    assert figures["bic"] == pytest.approx(result.log_likelihood - penalty)
+
+
+def test_running_out_is_reported_and_the_model_is_kept(capsys):
+    assert fit("gaps.csv --em --max-iter 2 -o out.bif") == 0
+    out, err = capsys.readouterr()
+    assert err.startswith("bncount fit: EM has not converged after --max-iter 2")
+    assert (err.count("\n"), out.split()[-2:]) == (1, ["converged", "False"])
+    assert bn.load("out.bif").states["X"] == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("gaps.csv", "use fit --em"),
+        ("gaps.csv --seed 0", "--seed needs --em"),
+        ("--em", "--em needs DATA"),
+        ("gaps.csv --em --missing drop", "takes no --missing"),
+        ("gaps.csv --em --hidden Z=2", "'Z' is not among the nodes"),
+        ("gaps.csv --em --hidden X=2 --states X=a,b", "both --hidden and --states"),
+        ("gaps.csv --em --names A,Y,w", "needs --hidden NODE=N"),
+        ("gaps.csv --em --max-iter 0", "--max-iter must be 1 or more"),
+        ("gaps.csv --em --start start.npz -o start.npz", "also an input"),
+    ],
+)
+def test_mistakes_are_named(flags, message, capsys):
+    assert fit(flags) == 1
+    assert message in capsys.readouterr().err

@@ -1,0 +1,333 @@
+"""EM, against brute force, known answers and public data."""
+
+import dataclasses
+import itertools
+import pickle
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as pacsv
+import pyarrow.parquet as pq
+import pytest
+from cluster_helpers import GRAPH, drifting_table
+from helpers import XY, problems, random_problem, xy
+from hypothesis import given
+from hypothesis import strategies as st
+from random_models import assert_identical
+
+import bncount as bn
+from bncount.learn import em_rows, em_steps
+
+GAPS = xy("an bn ay ?y ?y")
+CLASSES = bn.Model(
+    [("H", i) for i in range(4)],
+    {"H": 2} | dict.fromkeys(range(4), 2),
+    {"H": [0.3, 0.7]} | {i: [[0.9, 0.1], [0.2, 0.8]] for i in range(4)},
+)
+
+
+def steps(graph, data, n=3, **options):
+    return bn.fit_em(graph, data, max_iter=n, tol=0, **options)
+
+
+def assert_close(found, expected):
+    assert dict(found.model.states) == dict(expected.model.states)
+    np.testing.assert_allclose(found.model._cells, expected.model._cells, rtol=1e-9, atol=1e-14)
+    np.testing.assert_allclose(found.history, expected.history, rtol=1e-11)
+
+
+def textbook_counts(model, codes, weights):
+    """Share each row's weight among all of its completions."""
+    nodes = model.graph.nodes
+    counts = {node: np.zeros(model[node].values.shape) for node in nodes}
+    for row, weight in zip(codes, weights, strict=True):
+        choices = [model.states[n] if c < 0 else [c] for n, c in zip(nodes, row, strict=True)]
+        cells = [
+            {n: tuple(setting[nodes.index(v)] for v in model[n].names) for n in nodes}
+            for setting in itertools.product(*choices)
+        ]
+        joint = np.array([np.prod([model[n].values[cell[n]] for n in nodes]) for cell in cells])
+        for cell, share in zip(cells, joint / joint.sum(), strict=True):
+            for node in nodes:
+                counts[node][cell[node]] += weight * share
+    return counts
+
+
+@given(
+    st.integers(0, 2**32),
+    st.integers(2, 5),
+    st.integers(1, 20),
+    st.sampled_from([0.0, 0.5, bn.BDeu(3)]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_one_step_matches_enumeration(seed, nodes, rows, prior, is_weighted, hides):
+    problem = random_problem(seed, nodes, rows, sizes=(1, 2, 3), gaps=0.5)
+    graph, sizes, rng, codes = problem.graph, problem.sizes, problem.rng, problem.matrix
+    shapes = {node: [sizes[parent] for parent in graph.parents(node)] for node in sizes}
+    start = bn.Model(graph, sizes, {n: rng.dirichlet([1] * sizes[n], shapes[n]) for n in sizes})
+    weights = np.append(2, rng.choice([0, 0.25, 3], rows - 1)) if is_weighted else None
+    codes[:, :hides] = -1
+    data = bn.Dataset(codes[:, hides:], dict(list(sizes.items())[hides:]))
+
+    result = steps(graph, data, 1, start=start, prior=prior, weights=weights)
+    objective = result.log_likelihood
+    expected = textbook_counts(start, codes, np.ones(rows) if weights is None else weights)
+    for node, counts in expected.items():
+        np.testing.assert_allclose(result.model.counts[node].values, counts, rtol=1e-10)
+        pseudo = prior.ess / counts.size if isinstance(prior, bn.BDeu) else prior
+        table = counts + pseudo + ((counts + pseudo).sum(axis=-1, keepdims=True) == 0)
+        table /= table.sum(axis=-1, keepdims=True)
+        np.testing.assert_allclose(result.model[node].values, table, rtol=1e-10)
+        objective += pseudo and pseudo * np.log(table).sum()
+    total = result.model.log_likelihood(bn.Dataset(codes, sizes), weights=weights)
+    assert result.log_likelihood == pytest.approx(total, rel=1e-10, abs=1e-10)
+    assert result.history == pytest.approx([objective], rel=1e-10, abs=1e-10)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0.0, 1.0]))
+def test_the_objective_never_falls(seed, prior):
+    problem = random_problem(seed, 5, 30, gaps=0.4)
+    history = steps(
+        problem.graph, bn.Dataset(problem.matrix, problem.sizes), 25, prior=prior
+    ).history
+    assert len(history) == 25
+    assert np.isfinite(history).all()
+    assert (np.diff(history) >= 0).all()
+
+
+@given(problems(nodes=st.integers(1, 4)), st.booleans())
+def test_on_complete_data_it_is_fit(problem, is_weighted):
+    options = {"prior": 0.5, "weights": problem.rng.random(problem.rows) if is_weighted else None}
+    result = bn.fit_em(problem.graph, problem.codes, max_iter=1, **options)
+    model = bn.fit(problem.graph, problem.codes, **options)
+    assert_identical(result.model, model)
+    np.testing.assert_array_equal(result.model.counts._cells, model.counts._cells, strict=True)
+    assert result.converged
+
+
+def test_the_known_answer():
+    result = bn.fit_em(XY, GAPS, tol=1e-13)
+    assert result.converged
+    np.testing.assert_allclose(result.model["X"].values, [4 / 5, 1 / 5], atol=1e-9)
+    np.testing.assert_allclose(result.model["Y"].values, [[1 / 4, 3 / 4], [1, 0]], atol=1e-9)
+    assert repr(result).startswith("EMResult: converged in")
+    assert pickle.loads(pickle.dumps(result)) == result
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.converged = False
+
+
+def test_running_out_of_iterations_is_reported():
+    with pytest.warns(RuntimeWarning, match="not converged after max_iter=2") as caught:
+        result = bn.fit_em(XY, GAPS, max_iter=2)
+    assert (result.converged, len(result.history), caught[0].filename) == (False, 2, __file__)
+
+
+def test_tol_is_the_gain_for_each_row():
+    result = bn.fit_em(XY, GAPS, tol=1e-4)
+    *_, before, last = np.diff(result.history) / 5
+    assert last < 1e-4 <= before
+    assert len(bn.fit_em(XY, GAPS, tol=1e-4, weights=[1e-9] * 5).history) == len(result.history)
+
+
+@pytest.mark.parametrize("data", [GAPS, xy("an by")])
+def test_tol_0_runs_every_iteration_in_silence(data, recwarn):
+    history = steps(XY, data, 150).history
+    assert (len(history), sorted(history), len(recwarn)) == (150, list(history), 0)
+
+
+def test_a_fit_resumes_from_its_saved_model(tmp_path):
+    first, whole = steps(XY, GAPS, 2, prior=1), steps(XY, GAPS, 5, prior=1)
+    bn.save(first.model, tmp_path / "model.npz")
+    loaded = bn.load(tmp_path / "model.npz")
+    assert bn.estimate(loaded.counts, prior=loaded.prior) == loaded == first.model
+    rest = steps(XY, GAPS, 3, prior=1, start=loaded)
+    assert (rest.model, first.history + rest.history) == (whole.model, whole.history)
+
+
+def test_a_start_is_matched_by_label():
+    states = {"X": ["a", "b"], "Y": ["n", "y"]}
+    start = bn.Model(XY, states, {"X": [0.1, 0.9], "Y": [[0.2, 0.8], [0.7, 0.3]]})
+    turned = bn.Model(
+        bn.Graph.from_string("[Y|X][X]"),
+        {"X": ["b", "a"], "Y": ["y", "n"]},
+        {"X": [0.9, 0.1], "Y": [[0.3, 0.7], [0.8, 0.2]]},
+    )
+    assert_close(steps(XY, GAPS, states=states, start=turned), steps(XY, GAPS, start=start))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_hidden_class_is_found(seed):
+    rows = CLASSES.sample(20_000, seed=0).codes[:, 1:]
+    model = bn.fit_em(CLASSES.graph, rows, states={"H": 2}, seed=seed).model
+    order = np.argsort(model["H"].values)
+    for node in model.graph.nodes:
+        np.testing.assert_allclose(model[node].values[order], CLASSES[node].values, atol=0.02)
+
+
+def test_symmetry_is_broken_wherever_it_comes_from():
+    rows = CLASSES.sample(5000, seed=0)
+    columns = dict(enumerate(rows.codes.T[1:]))
+    flat = {node: np.full(CLASSES[node].values.shape, 0.5) for node in CLASSES.graph.nodes}
+    results = [
+        bn.fit_em(CLASSES, columns, start=bn.Model(CLASSES.graph, CLASSES.states, flat)),
+        bn.fit_em(CLASSES, columns | {"H": [None] * 5000}),
+        bn.fit_em(CLASSES, rows, hidden=["H"]),
+    ]
+    best = CLASSES.log_likelihood(columns | {"H": [None] * 5000})
+    assert all(best < result.log_likelihood < best + 20 for result in results)
+    assert results[1] == results[2] != bn.fit_em(CLASSES, columns, seed=1)
+
+
+def test_many_children_do_not_underflow():
+    rng = np.random.default_rng(0)
+    group = np.arange(40) % 2
+    rows = (rng.random((40, 2500)) < 0.2 + 0.6 * group[:, None]).astype(int)
+    result = steps([("H", i) for i in range(2500)], rows, states={"H": 2}, prior=0.01)
+    np.testing.assert_allclose(result.model["H"].values, 0.5)
+    assert -2500 * 40 * 0.51 < result.log_likelihood < -2500 * 40 * 0.45
+
+
+@pytest.fixture(scope="module")
+def table():
+    return drifting_table(1200, gaps=0.3)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_every_source_gives_the_same_fit(table, weights, tmp_path):
+    graph = [*GRAPH.edges, ("H", "d"), ("H", "c")]
+    options = {"states": {"H": ["p", "q"]}, "weights": weights, "prior": 0.1}
+    pacsv.write_csv(table, tmp_path / "rows.csv")
+    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=100)
+    expected = steps(graph, table, **options)
+    for data in (
+        table.to_pydict(),
+        tmp_path / "rows.parquet",
+        (table[i : i + 100].to_pydict() for i in range(1100, -1, -100)),
+    ):
+        assert_close(steps(graph, data, **options), expected)
+    from_text = steps(graph, tmp_path / "rows.csv", **options)
+    np.testing.assert_allclose(from_text.history, expected.history, rtol=1e-11)
+
+
+@pytest.mark.parametrize("circuit_bytes", [0, 30_000])
+def test_spilled_rows_give_the_same_fit(table, circuit_bytes, tmp_path):
+    """The files bring new labels one after another, so early blocks need recoding."""
+    expected = steps(GRAPH, table, weights="w")
+    for i in range(6):
+        pq.write_table(table[200 * i : 200 * (i + 1)], tmp_path / f"{i}.parquet")
+    limits = {"_ROW_BYTES": 100, "_CIRCUIT_BYTES": circuit_bytes, "_THREADED_CELLS": 0}
+    with mock.patch.dict(vars(em_steps), limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 32):
+        assert_close(steps(GRAPH, tmp_path, weights="w"), expected)
+
+
+@pytest.mark.parametrize("size", [127, 128, 254, 255, 256])
+def test_codes_at_the_edge_of_a_byte(size):
+    data = {"X": [*range(size - 1, -1, -1), None], "Y": [1, *[0] * (size - 1), 1]}
+    result = bn.fit_em(XY, data, tol=1e-12)
+    assert result.model["X"].values[-1] == pytest.approx(2 / (size + 1))
+
+
+def test_a_weight_counts_as_repeats():
+    repeated = xy("an an an bn ay ay ?y ?y ?y ?y")
+    weighted = steps(XY, xy("an bn ay ?y ?n"), weights=[3, 1, 2, 4, 0], prior=1)
+    assert_close(weighted, steps(XY, repeated, prior=1))
+    assert weighted.model.counts.n_rows == 10
+
+
+def test_memory_does_not_grow_with_a_stream():
+    def peak(batches):
+        rng, names = np.random.default_rng(0), list(range(12))
+        data = (
+            bn.Dataset(rng.integers(-1, 9, (2**16, 12), np.int8), dict.fromkeys(names, 9))
+            for _ in range(batches)
+        )
+        tracemalloc.start()
+        steps(bn.Graph(nodes=names), data, 1)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    limits = {"_ROW_BYTES": 1, "_CIRCUIT_BYTES": 0}
+    with mock.patch.dict(vars(em_steps), limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 2**15):
+        few = peak(4)
+        assert peak(16) - few < 12 * 2**16 * 12 / 4
+
+
+def test_a_dask_frame_stays_in_its_partitions(table, tmp_path):
+    dd = pytest.importorskip("dask.dataframe")
+    for i in range(5):  # the last is empty
+        pq.write_table(table[300 * i : 300 * (i + 1)], tmp_path / f"{i}.parquet")
+    graph, options = [*GRAPH.edges, ("H", "d")], {"states": {"H": 2}, "weights": "w"}
+    found = steps(graph, dd.read_parquet(tmp_path), **options)
+    assert_close(found, steps(graph, table, **options))
+    assert found.model.counts._declared == {"H"}
+    whole = dd.read_parquet(tmp_path).dropna()
+    assert bn.fit_em(GRAPH, whole).model == bn.fit(GRAPH, whole)
+    with pytest.raises(bn.DataError, match="no column 'H'"):
+        steps(graph, whole)
+
+
+def test_a_dense_network_is_refused_at_the_first_batch():
+    pairs = list(itertools.combinations(range(32), 2))
+    graph = [(f"h{v}", f"x{a}-{b}") for a, b in pairs for v in (a, b)]
+
+    def batches():
+        yield pa.table({f"x{a}-{b}": np.arange(2**16, dtype=np.int8) % 2 for a, b in pairs})
+        pytest.fail("the pass went on")
+
+    with pytest.raises(bn.DataError, match=r"too dense for exact EM.* 4,294,967,296 cells"):
+        bn.fit_em(graph, batches(), states={f"h{v}": 2 for v in range(32)})
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ({"Y": [0, 1]}, {}, "no column 'X'.*hidden variable needs its labels in states="),
+        ({"x": [0, 1], "Y": [0, 1]}, {"states": {"X": 2}}, "no column 'X', but has 'x'"),
+        ({"Z": [0]}, {"states": {"X": 2, "Y": 2}}, "none of the columns"),
+        (xy("?0 ?1"), {}, "every cell of 'X' is missing"),
+        (xy(""), {}, "no rows"),
+        (GAPS, {"weights": [0] * 5}, "the weight 0"),
+        (GAPS, {"weights": "w"}, "no column 'w'"),
+        (GAPS, {"weights": [1, 1, 1, 1, -1]}, "not negative"),
+        (GAPS, {"states": {"Z": 2}}, "not among the graph's nodes"),
+        (GAPS, {"states": {"X": ["a"]}}, "the label 'b'"),
+        (GAPS, {"states": {"X": 2**40}}, "over max_cells"),
+        (GAPS, {"hidden": ["X"]}, "'X' needs its labels"),
+        (GAPS, {"hidden": "Z"}, "'Z'"),
+        (GAPS, {"hidden": ["X", "Y"], "states": {"X": 2, "Y": 2}}, "all nodes are hidden"),
+        (GAPS, {"max_iter": 0}, "max_iter="),
+        (GAPS, {"tol": float("nan")}, "tol="),
+        (GAPS, {"start": {}}, "start= must be a Model"),
+        (GAPS, {"start": CLASSES}, "another graph"),
+        (GAPS, {"start": bn.fit(XY, xy("an by")), "states": {"X": list("abc")}}, "declared as"),
+        (GAPS, {"start": bn.fit(XY, xy("an bn"), states={"Y": ["n", "y"]})}, "impossible under"),
+    ],
+)
+def test_bad_input_is_named(data, options, message):
+    with pytest.raises((ValueError, TypeError, KeyError), match=message):
+        bn.fit_em(XY, data, **options)
+
+
+def test_unknown_labels_can_be_gaps():
+    options = {"states": {"X": ["a", "b"]}, "unknown": "missing"}
+    assert_close(steps(XY, xy("an bn ay zy ?y"), **options), steps(XY, GAPS))
+
+
+def test_fit_points_here():
+    with pytest.raises(bn.DataError, match="use fit_em"):
+        bn.fit(XY, GAPS)
+
+
+@pytest.mark.parametrize("name", ["vote", "soybean"])
+def test_public_data_converges(public_data, name):
+    rows = bn.encode(public_data / "tables" / f"{name}.csv.gz")
+    graph = bn.chow_liu(rows, missing="drop")
+    result = bn.fit_em(graph, rows, max_iter=1000)
+    assert result.converged
+    assert (np.diff(result.history) >= 0).all()
+    assert result.history[-1] == pytest.approx(result.model.log_likelihood(rows), rel=1e-12)
+    assert result.history[-1] > bn.fit(graph, rows, missing="available").log_likelihood(rows)
