@@ -10,7 +10,7 @@ from bncount.data.csv import scan_csv
 from bncount.data.dataset import Dataset
 from bncount.data.encode import encode
 from bncount.formats import load, save
-from bncount.learn import chow_liu, hill_climb, score_families, tan
+from bncount.learn import EMResult, chow_liu, fit_em, hill_climb, score_families, tan
 from bncount.learn.markov import fit_markov
 from bncount.markov import MarkovNetwork
 from bncount.model import Model, estimate, fit
@@ -21,6 +21,7 @@ __all__ = [
     "Counts",
     "DataError",
     "Dataset",
+    "EMResult",
     "Graph",
     "MarkovNetwork",
     "Model",
@@ -30,6 +31,7 @@ __all__ = [
     "encode",
     "estimate",
     "fit",
+    "fit_em",
     "fit_markov",
     "hill_climb",
     "kernels",
