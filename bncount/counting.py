@@ -65,14 +65,7 @@ def count(
     check_choice("missing", missing, "raise", "drop", "available")
     declared = known_states(graph, states)
     graph = as_graph(graph)
-    request = Request(
-        graph,
-        declared,
-        weights,
-        missing,
-        unknown,
-        partial(_check_sizes, graph, max_cells=max_cells),
-    )
+    request = graph_request(graph, declared, weights, missing, unknown, max_cells)
     return Counts(graph, *request.run(data, progress))
 
 
@@ -132,7 +125,7 @@ class Request:
             unknown=self.unknown,
             progress=progress,
         )
-        tables, n_rows = count_families(self._within_limit(reader), families, nodes, self.missing)
+        tables, n_rows = count_families(self.within_limit(reader), families, nodes, self.missing)
         return _Tally(reader.codebooks, tables, n_rows)
 
     def merge(self, first: _Tally, later: _Tally) -> _Tally:
@@ -168,7 +161,7 @@ class Request:
         if self.check_sizes:
             self.check_sizes(sizes)
 
-    def _within_limit(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def within_limit(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         checked = None
         for batch in batches:
             if batch.sizes != checked:
@@ -192,6 +185,18 @@ class Request:
             for position, family in enumerate(self.structure._families):
                 tables[position] = reindex(tables[position], [moves[v] for v in family])
         return tables
+
+
+def graph_request(
+    graph: Graph,
+    declared: Mapping[Name, Sequence[Label]],
+    weights: Any,
+    missing: str,
+    unknown: str,
+    max_cells: int,
+) -> Request:
+    check_sizes = partial(_check_sizes, graph, max_cells=max_cells)
+    return Request(graph, declared, weights, missing, unknown, check_sizes)
 
 
 def _check_declared(graph: Graph | Cliques, declared: Mapping[Name, Any]) -> None:
@@ -233,3 +238,9 @@ def _why_no_rows(any_read: bool, weighted: bool, missing: str) -> str:
         return "the data has no rows"
     causes = ["a missing cell"] * (missing == "drop") + ["the weight 0"] * weighted
     return f"no rows are left to count: each has {' or '.join(causes)}"
+
+
+def _without_available(error: DataError) -> DataError:
+    """The readers suggest remedies for missing cells that only `count` and `fit` can use."""
+    error.args = (str(error).partition(", or missing='available'")[0],)
+    return error

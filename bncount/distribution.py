@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bncount.core.errors import check_choice
+from bncount.core.errors import DataError, check_choice
 from bncount.core.table import Table
 from bncount.core.tables import Tables
-from bncount.counting import NoRowsError, Request, Unknown
+from bncount.counting import NoRowsError, Request, Unknown, _without_available
 from bncount.counts import Counts
 from bncount.data.dataset import Dataset
 from bncount.predicting import query
@@ -49,6 +49,8 @@ class Distribution(Tables):
             if missing == "sum":
                 return 0.0
             raise
+        except DataError as error:
+            raise _without_available(error) from None
         return log_likelihood(cells, self._cells) - n_rows * self._log_total
 
     def log_prob(

@@ -69,3 +69,16 @@ def worker_probe():
         ]
 
     return probe
+
+
+def assert_markov_as_local(frame, rows):
+    """`frame` is a cluster's view of `rows`, a `drifting_table` with gaps."""
+    cycle, options = [("a", "b"), ("b", "c"), ("c", "d"), ("d", "a")], {"weights": "w"}
+    network = bn.fit_markov(cycle, frame, missing="drop", prior=1, **options)
+    assert network == bn.fit_markov(cycle, rows, missing="drop", prior=1, **options)
+    options["unknown"] = "missing"
+    for missing in "sum", "drop":
+        np.testing.assert_allclose(
+            *(network.log_likelihood(data, missing=missing, **options) for data in (frame, rows)),
+            rtol=1e-12,
+        )

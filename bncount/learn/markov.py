@@ -13,9 +13,9 @@ from bncount.core.cliques import as_cliques
 from bncount.core.errors import DataError, check_choice
 from bncount.core.labels import StatesLike
 from bncount.core.layout import Layout, shared_layout
-from bncount.counting import Request, Unknown, known_states
+from bncount.counting import Request, Unknown, _without_available, known_states
 from bncount.learn.potentials import fit_potentials
-from bncount.learn.source import Missing, _without_available
+from bncount.learn.source import Missing
 from bncount.markov import MarkovNetwork, check_reach
 from bncount.priors import BDeu, checked_pseudo_counts
 

@@ -13,7 +13,7 @@ from bncount.core.errors import DataError, check_choice, naming
 from bncount.core.labels import Name, StatesLike, declared_states
 from bncount.core.memory import scratch
 from bncount.core.reindex import Move, move_between
-from bncount.counting import NoRowsError, Unknown, _why_no_rows
+from bncount.counting import NoRowsError, Unknown, _why_no_rows, _without_available
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.chunk import find_columns
 from bncount.data.chunk_sizes import slices_of
@@ -169,9 +169,3 @@ def _final_move(book: Codebook, counted: set[int]) -> Move | None:
         return None
     states, labels = book.states(np.bincount(list(counted)) if counted else None)
     return None if len(states) == len(labels) else move_between(labels, states)
-
-
-def _without_available(error: DataError) -> DataError:
-    """The readers suggest a remedy for missing cells that scores cannot use."""
-    error.args = (str(error).partition(", or missing='available'")[0],)
-    return error
