@@ -136,7 +136,7 @@ def test_weights_far_apart_and_extreme_priors():
         assert network.converged
         assert np.isfinite(network.log_prob(ROWS)).all()
     with pytest.raises(bn.DataError, match="more than float64"):
-        bn.fit_markov(TRIANGLE, ROWS, weights=[1e308] * 12)
+        bn.fit_markov(TRIANGLE, abc("000 111"), weights=[1e308] * 2)
     with pytest.raises(bn.DataError, match="more than float64"):
         bn.fit_markov(TRIANGLE, ROWS, prior=1e308)
 
