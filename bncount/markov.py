@@ -161,8 +161,12 @@ def _dimension(layout: Layout) -> int:
     def spanned(sets: frozenset[frozenset[int]]) -> int:
         listed = sorted(sets, key=len, reverse=True)
         holders, total = holders_of(listed), 0
+        earlier: dict[int, set[frozenset[int]]] = {v: set() for v in holders}
         for i, variables in enumerate(listed):
-            shared = {variables & listed[j] for v in variables for j in holders[v] if j < i}
+            shared = {variables & other for v in variables for other in earlier[v]}
+            common = frozenset(v for v in variables if len(holders[v]) > 1)  # often the same
+            for v in common:
+                earlier[v].add(common)
             if variables not in shared:
                 total += math.prod(layout.sizes[v] for v in variables)
                 total -= spanned(frozenset(shared)) if shared else i > 0  # the constants

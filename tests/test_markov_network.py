@@ -85,6 +85,11 @@ def test_a_total_far_outside_the_range_of_floats(scale):
     assert network.query(2, evidence={0: 0}).values == pytest.approx([5 / 8, 3 / 8])
 
 
+def test_a_total_just_outside_the_range_of_floats():
+    network = bn.MarkovNetwork([bn.Table([1.5e308, 0.5e308], {"a": 2})])
+    assert network.query("a").values == pytest.approx([0.75, 0.25])
+
+
 def test_a_network_is_a_value():
     assert (CHAIN.nodes, CHAIN.cliques) == (("a", "b", "c"), (("a", "b"), ("b", "c")))
     assert (CHAIN.potentials, CHAIN.converged, CHAIN.n_iter) == ((AB, BC), None, None)

@@ -112,6 +112,8 @@ def posteriors(
     array, are_logs = sum_product(layout, cells, evidence, tables, targets)
     weights = array.reshape(-1, evidence.length)
     weights = from_logs(weights)[0] if are_logs else weights
+    if evidence.length == 1 and (peak := weights.max()) > 1:  # potentials, whose sum may overflow
+        weights = weights / peak
     totals = weights.sum(axis=0)
     impossible = totals == 0
     totals[impossible] = 1
