@@ -157,6 +157,13 @@ def test_results_are_combined_in_order_and_in_a_tree(spark, monkeypatch):
     assert shape == (((0, 1), (2, 3)), 4)
 
 
+def test_em_runs_on_the_partitions(spark):
+    table, graph = drifting_table(600, gaps=0.3), [*GRAPH.edges, ("H", "d")]
+    options = {"states": {"H": 2}, "weights": "w", "max_iter": 1, "tol": 0}
+    found = bn.fit_em(graph, spark.createDataFrame(table), **options)
+    assert found.history == pytest.approx(bn.fit_em(graph, table, **options).history, rel=1e-11)
+
+
 def test_a_task_that_fails_once(spark, tmp_path):
     table, marker = drifting_table(), tmp_path / "failed"
 
