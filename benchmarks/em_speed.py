@@ -16,7 +16,7 @@ from bncount.interop import to_pyagrum
 
 MISSING = 0.1
 PEER_ITERATIONS = 2
-LONG_RUN = 21
+LONG_RUN = 30
 
 
 def rows_of(network, rows, hidden):
@@ -28,13 +28,20 @@ def rows_of(network, rows, hidden):
     return labelled(network, codes)
 
 
-def pyagrum_em(start, frame, threads):
+def poor_start(network, frame):
+    """Halfway to uniform. From a good start, pyAgrum can iterate and then return the start."""
+    tables = {node: (table + 1 / table.shape[-1]) / 2 for node, table in network.tables.items()}
+    states = {node: frame[node].cat.categories for node in tables}
+    return bn.Model(bn.Graph.from_parents(network.parents), states, tables)
+
+
+def pyagrum_em(start, frame):
     """Loads the rows now. It refuses unseen parent settings without a prior, so both get K2's."""
     network = to_pyagrum(start)
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "rows.csv"), index=False, na_rep="?")
         learner = gum.BNLearner(str(path), network, ["?"])
-    learner.setNumberOfThreads(threads)
+    learner.setNumberOfThreads(CORES)
     learner.useSmoothingPrior(1)
     learner.useEMWithRateCriterion(1e-300, 0.0)
     learner.EMsetMaxIter(PEER_ITERATIONS)
@@ -43,15 +50,15 @@ def pyagrum_em(start, frame, threads):
 
 
 def compare(network, hidden, peer_rows, many_rows):
-    graph = bn.Graph.from_parents(network.parents)
     frame = rows_of(network, peer_rows, hidden)
-    start = bn.fit_em(graph, frame, prior=1, max_iter=1, tol=0).model
-    fit = partial(bn.fit_em, graph, start=start, prior=1, tol=0)
-    runs = [pyagrum_em(start, frame, threads) for threads in {1, CORES}]
-    peer, iterations, learned = min(runs, key=lambda run: run[0])
+    start = poor_start(network, frame)
+    fit = partial(bn.fit_em, start.graph, start=start, prior=1, tol=0)
+    peer, iterations, learned = pyagrum_em(start, frame)
+    peer_iteration = peer / (iterations + 1)  # like ours, its call makes one more pass
     check_pyagrum(learned, fit(frame, max_iter=iterations).model)
 
     def seconds(rows, rounds):
+        fit(rows, max_iter=1)  # compiles the counting kernel
         calls = {n: partial(fit, rows, max_iter=n) for n in (iterations, iterations + LONG_RUN)}
         short, long = race(calls, rounds).values()
         return short, (long - short) / LONG_RUN
@@ -60,9 +67,9 @@ def compare(network, hidden, peer_rows, many_rows):
     long_call, long_iteration = seconds(rows_of(network, many_rows, hidden), 1)
     name = {"network": network.name + " (class hidden)" * bool(hidden)}
     return name | {
-        "pyAgrum iteration": 1000 * peer / iterations,
+        "pyAgrum iteration": 1000 * peer_iteration,
         "iteration": 1000 * iteration,
-        "x pyAgrum": peer / iterations / iteration,
+        "x pyAgrum": peer_iteration / iteration,
         f"call of {iterations} iterations": 1000 * call,
         "x pyAgrum, whole call": peer / call,
     }, name | {
@@ -75,7 +82,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     about = "model files, random:NODES, or naive:FEATURES, whose class is hidden"
     parser.add_argument("networks", nargs="*", default=["random:40", "naive:10"], help=about)
-    parser.add_argument("--rows", type=int, default=2_000, help="for the comparison")
+    parser.add_argument("--rows", type=int, default=1_500, help="for the comparison")
     parser.add_argument("--many-rows", type=int, default=1_000_000, help="for bncount alone")
     options = parser.parse_args()
     print_machine("numpy", "pyagrum")
