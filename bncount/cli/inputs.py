@@ -11,6 +11,7 @@ from typing import Any
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, LabelIndex, Name
+from bncount.counting import MAX_CELLS
 from bncount.counts import Counts
 from bncount.data.csv import CsvScan, scan_csv
 from bncount.data.files import _find
@@ -20,9 +21,15 @@ from bncount.formats.edge_lists import read_graph
 from bncount.model import Model
 
 
+def loaded(path: str) -> Counts | Model:
+    if not isinstance(found := load(path), Counts | Model):
+        raise DataError(f"{path} holds a Markov network; use it from Python, with bncount.load()")
+    return found
+
+
 def graph_source(text: str) -> Graph | Counts | Model:
     if text.lower().endswith(SUFFIXES):
-        return load(text)
+        return loaded(text)
     if os.path.exists(path := os.path.expanduser(text)):
         return read_graph(Path(path))
     if text.lstrip().startswith("["):
@@ -31,7 +38,7 @@ def graph_source(text: str) -> Graph | Counts | Model:
 
 
 def model_in(path: str) -> Model:
-    if not isinstance(model := load(path), Model):
+    if not isinstance(model := loaded(path), Model):
         raise DataError(f"{path} holds counts; make a model with: bncount fit {path} -o model.npz")
     return model
 
@@ -57,6 +64,19 @@ def data(options: Namespace) -> list[CsvScan]:
         "names": None if options.names is None else _cells(options.names),
     }
     return [scan_csv(_data_path(text), **csv_options) for text in options.data]
+
+
+def counting(source: Graph | Counts | Model, options: Namespace) -> dict[str, Any]:
+    """The arguments that `count` and `fit_em` share."""
+    return {
+        "graph": as_graph(source) if options.ignore_states else source,
+        "data": data(options),
+        "states": states(source, options.states),
+        "weights": options.weights,
+        "unknown": options.unknown,
+        "max_cells": MAX_CELLS if options.max_cells is None else options.max_cells,
+        "progress": options.progress,
+    }
 
 
 def files_read(options: Namespace) -> Iterator[Path]:

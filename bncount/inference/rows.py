@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -21,6 +21,7 @@ from bncount.inference.evidence import Evidence, Rows
 from bncount.inference.plan import Plan, cells_per_row, plan_contraction
 from bncount.inference.pruning import linked_tables, needed_tables
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_PRODUCT_CELLS = 2**28  # for one row
@@ -38,7 +39,12 @@ _THREADED_ENTRIES = 2**14
 _THREADED_CELLS = 2**16
 
 
-def log_evidence(layout: Layout, cells: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def log_evidence(
+    layout: Layout,
+    cells: np.ndarray,
+    codes: np.ndarray,
+    tables: Callable[[Layout, Evidence], Mapping[int, Rows]] = needed_tables,
+) -> np.ndarray:
     """The log-probability of each row, with its missing cells summed out; -inf if impossible.
 
     Family `i` of the layout is `(*parents, i)`, and `cells` holds the probabilities. `codes` has
@@ -46,7 +52,7 @@ def log_evidence(layout: Layout, cells: np.ndarray, codes: np.ndarray) -> np.nda
     """
 
     def score(evidence: Evidence) -> np.ndarray:
-        return sum_product(layout, cells, evidence, partial(needed_tables, layout)).logs()
+        return sum_product(layout, cells, evidence, partial(tables, layout)).logs()
 
     columns = {v: Column(row, 0, None, True) for v, row in enumerate(codes)}
     return np.concatenate([np.zeros(0), *map_blocks(score, layout, codes.shape[1], columns)])
@@ -85,10 +91,12 @@ def map_blocks(
     )
     entries = min(most, length) * (gaps / len(columns) if gaps else 1)
     blocks = slices_of(length, max(int(most), 1))
-    return chain.from_iterable(_map(run, blocks, entries >= _THREADED_ENTRIES))
+    return chain.from_iterable(map_if(run, blocks, entries >= _THREADED_ENTRIES))
 
 
-def _map(function: Callable[[slice], Result], items: list[slice], pays: bool) -> Iterator[Result]:
+def map_if(
+    function: Callable[[Item], Result], items: Iterable[Item], pays: bool
+) -> Iterator[Result]:
     is_worker = threading.current_thread().name.startswith("bncount")
     return parallel_map(function, items) if pays and not is_worker else map(function, items)
 
@@ -104,6 +112,8 @@ def posteriors(
     array, are_logs = sum_product(layout, cells, evidence, tables, targets)
     weights = np.ascontiguousarray(array.reshape(-1, evidence.length))  # or its sums are slow
     weights = from_logs(weights)[0] if are_logs else weights
+    if evidence.length == 1 and (peak := weights.max()) > 1:  # potentials, whose sum may overflow
+        weights = weights / peak
     totals = weights.sum(axis=0)
     impossible = totals == 0
     totals[impossible] = 1
@@ -137,12 +147,12 @@ def sum_product(
     def of_part(part: slice) -> np.ndarray:
         return sum_product(layout, cells, evidence[rows[part]], tables, keep).logs()
 
-    parts = _parts(costs[rows], share)
-    logs = [of_part(parts[0]), *_map(of_part, parts[1:], share >= _THREADED_CELLS * steps)]
+    parts = parts_within(costs[rows], share)
+    logs = [of_part(parts[0]), *map_if(of_part, parts[1:], share >= _THREADED_CELLS * steps)]
     return Values(np.concatenate(logs, axis=-1).take(np.argsort(order)[copies], axis=-1), True)
 
 
-def _parts(costs: np.ndarray, share: float) -> list[slice]:
+def parts_within(costs: np.ndarray, share: float) -> list[slice]:
     """Runs of rows that cost at most `share`, or single rows that cost more."""
     totals = np.append(0, np.cumsum(np.minimum(costs, 2 * share)))
     ends = [0]
