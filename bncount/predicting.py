@@ -8,17 +8,13 @@ import numpy as np
 
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.labels import Label, LabelIndex, Name, is_missing
-from bncount.core.layout import Layout
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables, Tables
 from bncount.counting import Unknown
 from bncount.data.coded import code_dtype
-from bncount.inference.contraction import from_logs
-from bncount.inference.evidence import Evidence
-from bncount.inference.pruning import linked_tables
 from bncount.inference.queries import joint_posterior
 from bncount.inference.reach import batches_in_reach
-from bncount.inference.rows import map_blocks, posteriors, sum_product
+from bncount.inference.rows import map_blocks, posteriors
 from bncount.inference.undirected import undirected_posterior
 
 Impossible: TypeAlias = Literal["raise", "marginal"]
@@ -99,9 +95,7 @@ def posterior_batches(
     check_choice("impossible", impossible, "raise", "marginal")
     layout, v = model._layout, _position(model, target)
 
-    of_block = partial(
-        _log_posteriors if in_logs else posteriors, layout, model._cells, targets=[v]
-    )
+    of_block = partial(posteriors, layout, model._cells, targets=[v], in_logs=in_logs)
     done, marginal = 0, None
     for rows, columns, absent in batches_in_reach(model, data, v, unknown, progress):
         for probabilities, ruled_out in map_blocks(of_block, layout, rows, columns, absent):
@@ -117,18 +111,6 @@ def posterior_batches(
                     probabilities.T[ruled_out] = np.log(marginal) if in_logs else marginal
             done += len(ruled_out)
             yield probabilities.T
-
-
-def _log_posteriors(
-    layout: Layout, cells: np.ndarray, evidence: Evidence, targets: Sequence[int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithm of `posteriors`, which stays finite where they round to 0."""
-    tables = partial(linked_tables, layout, targets=targets)
-    logs = sum_product(layout, cells, evidence, tables, targets).logs()
-    logs = np.ascontiguousarray(logs.reshape(-1, evidence.length))
-    weights, peaks = from_logs(logs)
-    totals = weights.sum(axis=0)  # at least 1, unless the row is impossible
-    return logs - peaks - np.log(totals.clip(1)), totals == 0
 
 
 def _position(model: Tables, node: Any) -> int:

@@ -299,4 +299,4 @@ def test_working_memory_does_not_grow_with_the_rows():
         tracemalloc.stop()
         return most
 
-    assert peak(2**28) < 1.5 * peak(2**26)
+    assert peak(2**29) < 1.2 * peak(2**28)

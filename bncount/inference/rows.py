@@ -102,7 +102,11 @@ def map_if(
 
 
 def posteriors(
-    layout: Layout, cells: np.ndarray, evidence: Evidence, targets: Sequence[int]
+    layout: Layout,
+    cells: np.ndarray,
+    evidence: Evidence,
+    targets: Sequence[int],
+    in_logs: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """P(targets | row) as `(settings, rows)`, and the rows that rule out every setting.
 
@@ -110,13 +114,15 @@ def posteriors(
     """
     tables = partial(linked_tables, layout, targets=targets)
     array, are_logs = sum_product(layout, cells, evidence, tables, targets)
-    weights = np.ascontiguousarray(array.reshape(-1, evidence.length))  # or its sums are slow
-    weights = from_logs(weights)[0] if are_logs else weights
+    array = np.ascontiguousarray(array.reshape(-1, evidence.length))  # or its sums are slow
+    weights, peaks = from_logs(array) if are_logs else (array, 0.0)
     if evidence.length == 1 and (peak := weights.max()) > 1:  # potentials, whose sum may overflow
         weights = weights / peak
     totals = weights.sum(axis=0)
     impossible = totals == 0
     totals[impossible] = 1
+    if in_logs:  # these stay finite where the probabilities round to 0
+        return Values(array, are_logs).logs() - peaks - np.log(totals), impossible
     with np.errstate(under="ignore"):
         return weights / totals, impossible
 
