@@ -202,7 +202,8 @@ class Codebook:
         return self._declared_code(text, code)
 
     def _add(self, label: Label) -> int:
-        if (code := self._codes.setdefault(label, size := len(self.labels))) == size:
+        code = self._codes.setdefault(label, len(self.labels))
+        if code == len(self.labels):
             self.labels.append(label)
         return code
 

@@ -21,6 +21,7 @@ from bncount.data.text import code_short_text
 Raw: TypeAlias = Any
 
 _SAMPLE_ROWS = 2**11
+_MANY_LABELS = 2**11
 _HASHED_BYTES = 2**23
 _BYTE_TYPES = (pa.int8(), pa.uint8())
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
@@ -190,13 +191,13 @@ def _by_hashing(column: Any) -> Coded:
     encoded = pc.dictionary_encode(column)
     encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
     indices, labels = encoded.indices, encoded.dictionary
-    if len(labels) > _SAMPLE_ROWS and (
-        labels.type in _TEXT_TYPES or pa.types.is_integer(labels.type)
-    ):
+    is_text = labels.type in _TEXT_TYPES
+    if len(labels) > _MANY_LABELS and (is_text or pa.types.is_integer(labels.type)):
         # States end up sorted, and Arrow sorts and moves many labels far faster than Python.
-        labels = labels.cast(pa.large_string()) if labels.type in _TEXT_TYPES else labels
-        order = pc.array_sort_indices(labels).cast(pa.int64())
-        indices, labels = pc.inverse_permutation(order).take(indices), labels.take(order)
+        labels = labels.cast(pa.large_string()) if is_text else labels
+        order, ranks = pc.array_sort_indices(labels), np.empty(len(labels), np.int32)
+        ranks[np.asarray(order)] = np.arange(len(labels))
+        indices, labels = pa.array(ranks).take(indices), labels.take(order)
     coded = from_indices(indices, _python_values(labels))
     return coded.with_codes(coded.codes.astype(code_dtype(len(coded.labels)), copy=False))
 
