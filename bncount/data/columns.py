@@ -188,8 +188,7 @@ def _code_arrow(name: Name, column: Any) -> Coded:
 
 
 def _by_hashing(column: Any) -> Coded:
-    encoded = pc.dictionary_encode(column)
-    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    encoded = _in_one_piece(column.dictionary_encode())
     indices, labels = encoded.indices, encoded.dictionary
     is_text = labels.type in _TEXT_TYPES
     if len(labels) > _MANY_LABELS and (is_text or pa.types.is_integer(labels.type)):
@@ -208,13 +207,18 @@ def _python_values(array: Any) -> list[Any]:
 
 
 def from_dictionary(column: Any) -> Coded:
-    if isinstance(column, pa.ChunkedArray):
-        try:
-            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            # Arrow cannot merge dictionaries that hold a null, or outgrow their index type.
-            return _merged([from_dictionary(chunk) for chunk in column.chunks])
+    try:
+        column = _in_one_piece(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        # Arrow cannot merge dictionaries that hold a null, or outgrow their index type.
+        return _merged([from_dictionary(chunk) for chunk in column.chunks])
     return from_indices(column.indices, _python_values(column.dictionary))
+
+
+def _in_one_piece(column: Any) -> Any:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _merged(parts: list[Coded]) -> Coded:

@@ -18,6 +18,7 @@ from bncount.data.csv_header import Header
 from bncount.data.csv_quotes import refuse_stray_quotes, without_spaces_before_quotes
 
 BLOCK_BYTES = 2**23
+_BLOCK_COLUMNS = 512  # blocks grow with more, since each column of each block has a fixed cost
 _LONGEST_QUOTE = 2**26
 _ADDED_LINES = 3  # the line ends that `attempt` puts around a block
 _END_MARK = "\x1fend of block\x1f"
@@ -45,7 +46,8 @@ def parse_rows(start: bytes, stream: IO[bytes], header: Header) -> Iterator[Rows
 
     # A block is parsed on the guess that it begins a row. The block before it settles that.
     unfinished: list[Any] = []
-    for block, result in parallel_map(attempt, _blocks(start, stream)):
+    scale = min(1 + len(header.positions) // _BLOCK_COLUMNS, 4)
+    for block, result in parallel_map(attempt, _blocks(start, stream, scale * BLOCK_BYTES)):
         if unfinished:
             block, result = attempt(unfinished + block)
         if isinstance(result, DataError):
@@ -53,23 +55,24 @@ def parse_rows(start: bytes, stream: IO[bytes], header: Header) -> Iterator[Rows
         unfinished = block if isinstance(result, _OpenQuote) else []
         if isinstance(result, Rows):
             yield result
-        elif sum(map(len, unfinished)) > _LONGEST_QUOTE:
+        elif sum(map(len, unfinished)) > scale * _LONGEST_QUOTE:
             break
     if unfinished:
         raise DataError("a quoted cell never closes; the file is cut short or has a stray quote")
 
 
-def _blocks(start: bytes, stream: IO[bytes]) -> Iterator[list[Any]]:
+def _blocks(start: bytes, stream: IO[bytes], size: int) -> Iterator[list[Any]]:
     """Yield runs of whole lines, in pieces, so that they are copied only once."""
     begun: list[Any] = [start]
-    while text := stream.read(BLOCK_BYTES):
+    while text := stream.read(size):
         if end := _last_row_end(begun, text):
             yield [*begun, memoryview(text)[:end]]
             begun = []
         elif sum(map(len, begun)) > _LONGEST_QUOTE:
             raise DataError(f"a line is longer than {_LONGEST_QUOTE:,} bytes")
         begun.append(text[end:])
-    yield begun
+    if any(begun):
+        yield begun
 
 
 def _last_row_end(begun: list[bytes], text: bytes) -> int:
@@ -126,12 +129,13 @@ def _table(block: bytes, header: Header, positions: list[int]) -> Any:
         return "error"
 
     names = [str(position) for position in positions]
+    in_one_piece = b'"' in block or len(block) < 2**12 * header.width
     try:
         table = pacsv.read_csv(
             pa.BufferReader(block),
             pacsv.ReadOptions(
                 use_threads=False,
-                block_size=len(block) + 1 if b'"' in block else max(2**20, 64 * header.width),
+                block_size=len(block) + 1 if in_one_piece else max(2**20, 2**12 * header.width),
                 column_names=[str(position) for position in range(header.width)],
             ),
             pacsv.ParseOptions(delimiter=header.delimiter, invalid_row_handler=sort_out),
