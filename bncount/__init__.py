@@ -5,6 +5,8 @@ import os as _os
 import sys as _sys
 import typing as _typing
 
+__version__ = "0.1.0"
+
 
 def _is_the_command() -> bool:
     """Whether this process was started as `bncount` or `python -m bncount`."""

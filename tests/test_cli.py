@@ -90,6 +90,16 @@ def test_a_model_file_brings_its_states_unless_told_not_to(run):
     assert run("count model.npz new.csv --ignore-states --json")["nodes"][0]["states"] == ["z"]
 
 
+def test_a_saved_model_keeps_its_prior_and_takes_more_rows(run):
+    run(f"fit {XY} xy.csv --bdeu 2 -o first.npz")
+    run("update first.npz new.csv gap.csv --missing drop -o later.npz")
+    run("fit later.npz -o again.npz")
+    run("fit later.npz --prior 0 -o plain.npz")
+    counts = bn.count("[X][Y|X]", ["xy.csv", "new.csv", "gap.csv"], missing="drop")
+    assert bn.load("later.npz") == bn.load("again.npz") == bn.estimate(counts, prior=bn.BDeu(2))
+    assert bn.load("plain.npz") == bn.estimate(counts)
+
+
 def test_merged_counts_fit_as_all_rows_do(run):
     run(f"count {XY} new.csv -o new.npz")
     run("merge model.npz new.npz counts.npz -o counts.npz --force")
@@ -202,6 +212,8 @@ MISTAKES = {
     "fit counts.npz --missing drop": "--missing applies to DATA",
     "fit model.npz new.csv": "pass --unknown missing",
     f"count {XY} xy.csv -o out.bif": "must end in .npz$",
+    "fit model.npz xy.csv -o model.npz": "use bncount update",
+    "update garden.bif xy.csv": "garden.bif holds no counts",
     "merge counts.npz garden.bif": "garden.bif holds no counts",
     "show .": "Is a directory",
     f"show {XY} X": "no tables",

@@ -158,3 +158,12 @@ def test_a_prior_for_one_node(prior, expected):
     model = bn.fit(XY, xy("a0 b1"), prior={"Y": prior})
     assert model["Y"].values == approx(expected / np.sum(expected, axis=1, keepdims=True))
     assert model["X"].values.tolist() == [0.5, 0.5]
+
+
+def test_a_graph_comes_back_from_its_string_or_refuses_the_name():
+    graph = bn.Graph([("z", "M. Work"), ("é", "M. Work")], nodes=["alone"])
+    again = bn.Graph.from_string(graph.to_string())
+    assert (again.nodes, again.edges) == (graph.nodes, graph.edges)
+    for name in 0, "", "a:b", "a|b", "(0, 5]", " a", "a\n":
+        with pytest.raises(ValueError, match="cannot hold the name"):
+            bn.Graph(nodes=[name]).to_string()

@@ -45,7 +45,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _fit(parser: Parser) -> None:
-    """Learn a model from data, or from saved counts.
+    """Learn a new model from data, or from saved counts.
 
     bncount fit '[rain][wet|rain]' garden.csv --prior 1 -o garden.bif
     """
@@ -53,7 +53,7 @@ def _fit(parser: Parser) -> None:
     _data(parser, "*")
     _output(parser, f"save the model as {_MODEL_FILE}, in place of printing its tables")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--prior", type=_number, default=0.0, metavar="N", help="add N to each cell (default: 0)")
+    add("--prior", type=_number, metavar="N", help="add N to each cell (default: 0, or as saved)")
     add("--bdeu", type=_number, metavar="ESS", help="spread ESS imaginary rows over each table")
     _counting(parser)
     em = parser.add_argument_group("EM")
@@ -65,6 +65,17 @@ def _fit(parser: Parser) -> None:
     add("--seed", type=_whole, help="for the start of hidden variables (default: 0)")
     add("--max-iter", type=_whole, metavar="N", help="the most iterations (default: 100)")
     add("--tol", type=_number, metavar="X", help="stop at a gain under X a row (default: 1e-6)")
+
+
+def _update(parser: Parser) -> None:
+    """Add rows to a fitted model, which keeps its counts and its prior.
+
+    bncount update 2025.npz 2026.csv -o both.npz
+    """
+    parser.add_argument("model", metavar="MODEL", help="a .npz file from fit")
+    _data(parser)
+    _output(parser, f"save the model as {_MODEL_FILE}, in place of printing its tables")
+    _counting_rows(parser)
 
 
 def _count(parser: Parser) -> None:
@@ -202,6 +213,7 @@ _DECLARATIONS: dict[str, Callable[[Parser], None]] = {
     declare.__name__[1:]: declare
     for declare in (
         _fit,
+        _update,
         _count,
         _learn,
         _merge,
@@ -235,6 +247,11 @@ def _counting(parser: Parser) -> None:
     add = parser.add_argument
     _pairs(parser, "--states", metavar="NODE=A,B", help="a node's labels, in order")
     add("--ignore-states", action="store_true", help="take only the graph from a model file")
+    _counting_rows(parser)
+
+
+def _counting_rows(parser: Parser) -> None:
+    add = parser.add_argument
     _weights(parser)
     about = "at a missing cell: stop, skip the row, or count each family where it is complete"
     _choice(parser, "--missing", "raise drop available", about)

@@ -13,7 +13,7 @@ from bncount.cli import em, inputs, outputs
 from bncount.core.errors import DataError, naming
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import text_of
-from bncount.counting import count
+from bncount.counting import MAX_CELLS, count
 from bncount.counts import Counts
 from bncount.data.chunk_sizes import rows_per_copy
 from bncount.data.progress import Progress
@@ -35,8 +35,10 @@ _PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 def _fit(options: Namespace) -> None:
     path = outputs.destination(options, SUFFIXES)
-    prior = options.prior if options.bdeu is None else BDeu(options.bdeu)
     source = inputs.graph_source(options.graph)
+    prior = options.prior if options.bdeu is None else BDeu(options.bdeu)
+    if prior is None:  # a model that is estimated again from its own counts keeps its prior
+        prior = (source.prior if isinstance(source, Model) and not options.data else None) or 0.0
     if options.em:
         em.fit(source, prior, path, options)
         return
@@ -52,6 +54,14 @@ def _saved_counts(source: Graph | Counts | Model, options: Namespace) -> Counts:
         if getattr(options, name) not in (None, False, [], "raise"):
             raise ValueError(f"--{name.replace('_', '-')} applies to DATA, not to saved counts")
     return inputs.counts_in(source, options.graph)
+
+
+def _update(options: Namespace) -> None:
+    path, model = outputs.destination(options, SUFFIXES), inputs.model_in(options.model)
+    inputs.counts_in(model, options.model)
+    given = {name: getattr(options, name) for name in ("weights", "missing", "unknown", "progress")}
+    most = MAX_CELLS if options.max_cells is None else options.max_cells
+    outputs.deliver(model.update(inputs.data(options), max_cells=most, **given), path, options)
 
 
 def _count(options: Namespace) -> None:
@@ -240,6 +250,7 @@ COMMANDS: dict[str, Callable[[Namespace], None]] = {
     run.__name__[1:]: run
     for run in (
         _fit,
+        _update,
         _count,
         _learn,
         _merge,

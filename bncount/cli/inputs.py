@@ -93,7 +93,8 @@ def files_read(options: Namespace) -> Iterator[Path]:
 def node(source: Any, text: str) -> Name:
     nodes = as_graph(source).nodes
     if (position := LabelIndex(nodes).find(text)) < 0:
-        raise DataError(f"{text!r} is not among the nodes {preview(nodes)}")
+        advice = "; each NODE=LABEL needs an option of its own" * ("=" in text)
+        raise DataError(f"{text!r} is not among the nodes {preview(nodes)}{advice}")
     return nodes[position]
 
 

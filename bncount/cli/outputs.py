@@ -44,7 +44,10 @@ def destination(options: Namespace, suffixes: Sequence[str]) -> Path | None:
         if not path.is_file():
             raise ValueError(f"cannot write {path}: it is there already, and is not a plain file")
         if not options.force:
-            _refuse_input(path.stat(), inputs, str(path), "choose another name, or pass --force")
+            advice = "choose another name, or pass --force"
+            if options.command == "fit" and options.data and path.suffix == ".npz":
+                advice = "to add rows to a model, use bncount update; to start afresh, pass --force"
+            _refuse_input(path.stat(), inputs, str(path), advice)
     return path
 
 

@@ -26,6 +26,7 @@ def naming(origin: str | None) -> Iterator[None]:
 
 def preview(items: Collection[object], most: int = 8) -> str:
     """Spell out the first few items."""
+    most = len(items) if len(items) <= most + 2 else most  # they take no more room than the note
     shown = ", ".join(repr(item) for item in islice(items, most))
     return f"[{shown}, ... ({len(items):,} in all)]" if len(items) > most else f"[{shown}]"
 

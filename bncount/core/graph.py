@@ -65,6 +65,19 @@ class Graph:
                 raise ValueError(f"[{family}] in the model string is not [child|parent:parent]")
         return cls.from_parents(parents)
 
+    def to_string(self) -> str:
+        """The model string, which `from_string`, the command and R bnlearn read."""
+        for node in self.nodes:
+            if not isinstance(node, str) or not re.fullmatch(r"(?!\s)[^][|:\r\n]+(?<!\s)", node):
+                raise ValueError(
+                    f"a model string cannot hold the name {node!r}; save counts or a model as .npz,"
+                    " whose .graph keeps any name"
+                )
+        return "".join(
+            f"[{node}|{':'.join(map(str, parents))}]" if parents else f"[{node}]"
+            for node, parents in self._parents.items()
+        )
+
     @cached_property
     def nodes(self) -> tuple[Name, ...]:
         return tuple(self._parents)

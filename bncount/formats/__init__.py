@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from bncount.core.errors import naming
+from bncount.core.graph import Graph
 from bncount.counts import Counts
 from bncount.formats import model_files, npz
 from bncount.formats.atomic import replacing
@@ -22,6 +23,7 @@ def save(obj: npz.Saved, path: str | os.PathLike[str]) -> None:
     if not isinstance(obj, Counts | Model | MarkovNetwork):
         raise TypeError(
             f"save(obj, path) takes Counts, a Model or a MarkovNetwork, not {type(obj).__name__}"
+            + "; keep a graph as the text of graph.to_string()" * isinstance(obj, Graph)
         )
     path = Path(os.path.expanduser(path))
     suffix = _suffix(path)
