@@ -80,3 +80,9 @@ def test_awkward_names_read_back(names):
     else:
         Path("edges.csv").write_text(text, "utf-8")
         assert read_graph(Path("edges.csv")) == graph
+
+
+def test_columns_can_be_chosen(tmp_path, capsys):
+    (tmp_path / "rows.csv").write_text("a,price,b\n0,0.5,0\n1,1.5,1\n")
+    assert main(["learn", str(tmp_path / "rows.csv"), "--columns=b,a", "--method=chow-liu"]) == 0
+    assert capsys.readouterr().out.split()[1:] == ['"b","a"']

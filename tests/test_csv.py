@@ -93,7 +93,7 @@ def test_a_column_is_typed_over_all_its_files(saved):
     assert bn.count("[X]", files)["X"] == bn.Table([1, 2, 1], {"X": ["1.0", "2", "5more"]})
 
 
-@pytest.mark.parametrize("spelling", ["", "NA", "N/A", "NaN", "NULL", "?"])
+@pytest.mark.parametrize("spelling", ["", *"NA N/A #N/A <NA> NaN nan NULL null ?".split()])
 def test_missing_cells(saved, spelling):
     path = saved(f"X,Y\na,0\n {spelling},1\n")
     with pytest.raises(
@@ -219,3 +219,23 @@ def test_blocks_may_end_anywhere(tmp_path_factory, rows, block_bytes, newline):
         patch.setattr(csv_source, "_HEAD_BYTES", 18)
         counts = bn.count(XY, path)
     assert counts == bn.count(XY, [columns, {"X": ['5" disk'], "Y": [0]}])
+
+
+@pytest.mark.parametrize("other", ["True\nFalse\nTrue", "true\nfalse\ntrue"])
+def test_booleans_from_two_programs_are_two_states(saved, other):
+    files = [saved("a\nTRUE\nFALSE\n", "r.csv"), saved(f"a\n{other}\n")]
+    for order in files, files[::-1]:
+        apart = sum(bn.count("[a]", file) for file in order)
+        for counts in bn.count("[a]", order), apart, bn.count("[a]", bn.encode(order)):
+            assert [label.lower() for label in counts.states["a"]] == ["false", "true"]
+            assert counts["a"].values.tolist() == [2, 3]
+            assert counts == apart
+    assert bn.count("[a]", saved("a\nTrue\nTRUE\nmaybe\n")).states["a"] == ("TRUE", "True", "maybe")
+
+
+def test_a_header_and_a_row_of_data_are_not_mistaken_for_each_other(saved):
+    with pytest.raises(bn.DataError, match="it is a header"):
+        bn.count(XY, bn.scan_csv(saved("X,Y\na,0\n"), names=["X", "Y"]))
+    with pytest.raises(bn.DataError, match=r"looks like data.*names="):
+        bn.chow_liu(saved("39,gov,m\n50,firm,m\n28,gov,f\n"))
+    assert bn.chow_liu(saved("0,1\n0,0\n1,1\n")).nodes == ("0", "1")

@@ -324,3 +324,12 @@ def test_input_that_would_be_misread_is_refused():
         density.score(drawn.to_pandas()[[1, 0]])
     with pytest.raises(bn.DataError, match=r"holds 0\.5, a fraction"):
         NetworkClassifier().fit(X, [0, 1, 0]).predict(X + 0.5)
+
+
+def test_a_misspelt_column_does_not_become_the_class():
+    X, y = pd.DataFrame({"sex": [0, 1], "year": [1, 2]}), pd.Series([0, 1], name="species")
+    with pytest.raises(bn.DataError, match=r"'yaer' is no column.*'year'"):
+        NetworkClassifier([("sex", "yaer")]).fit(X, y)
+    assert NetworkClassifier([("sex", "yaer")]).fit(X, y.rename("yaer")).target_ == "yaer"
+    with pytest.raises(ValueError, match="'tan' or a graph"):
+        NetworkClassifier("hill_climb").fit(X, y)

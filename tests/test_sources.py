@@ -329,3 +329,31 @@ def test_when_progress_is_drawn(monkeypatch, capsys, terminal, quiet_seconds, op
     bn.count(XY, [xy("a0"), xy("b1")], progress=option)
     output = capsys.readouterr()
     assert ("rows" in output.err, output.out) == (drawn, "")
+
+
+def test_a_gap_among_intervals_stays_a_gap_outside_pandas():
+    frame = pd.DataFrame({"a": pd.cut([1, 5, 99, 1], [0, 2, 10])})
+    for data in pl.from_pandas(frame), pa.table(frame.astype("interval[float64]")):
+        assert bn.count("[a]", data, missing="drop")["a"].values.tolist() == [2, 1]
+
+
+def test_float32_categories_match_the_same_values_elsewhere():
+    values = np.array([0.1, 0.3, 0.1], np.float32)
+    model = bn.fit("[a]", {"a": pd.Categorical(values)})
+    assert model.states["a"] == (0.1, 0.3)
+    for column in values, pa.array(values).dictionary_encode():
+        assert bn.count(model, {"a": column}) == model.counts
+
+
+def test_a_named_index_serves_as_a_column():
+    frame = pd.DataFrame(xy("a0 b1 b1"))
+    model = bn.fit(XY, frame.set_index(["X", "Y"]))
+    assert model == bn.fit(XY, frame)
+    assert model.predict(frame.set_index("X"), "Y").tolist() == [0, 1, 1]
+
+
+def test_a_series_of_weights_must_have_the_frames_index():
+    frame, weights = pd.DataFrame({"a": ["x", "y"]}), pd.Series([1.0, 3.0], index=[1, 0])
+    with pytest.raises(bn.DataError, match="another index"):
+        bn.count("[a]", frame, weights=weights)
+    assert bn.count("[a]", frame, weights=weights.loc[frame.index])["a"].values.tolist() == [3, 1]

@@ -173,3 +173,11 @@ def test_many_rows_of_few_columns_collapse_to_their_table(weight):
     found = rows.collapsed(rows.Rows(codes, (3, 300), weights))
     assert (found.codes.T.tolist(), found.sizes) == ([[0, 0], [0, 1], [2, 299]], (3, 300))
     assert (found.weights / 2**18 / (weight or 1)).tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize("search", [chow_liu, hill_climb, lambda data, **k: tan(data, "c", **k)])
+def test_only_the_chosen_columns_are_read(search):
+    data = {"a": [0, 1] * 20, "b": [0, 1] * 20, "c": [0, 0, 1, 1] * 10}
+    assert search(data | {"price": [0.5] * 40}, columns=["a", "b", "c"]) == search(data)
+    with pytest.raises(TypeError, match="list of names"):
+        search(data, columns="ab")

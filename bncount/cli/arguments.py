@@ -90,12 +90,13 @@ def _count(parser: Parser) -> None:
 
 
 def _learn(parser: Parser) -> None:
-    """Learn a graph over all columns, and write it as an edge list.
+    """Learn a graph, and write it as an edge list.
 
     bncount learn garden.csv --max-parents 3 -o edges.csv
     """
     _data(parser)
     _output(parser, "write the edges to a .csv file (default: standard output)")
+    parser.add_argument("--columns", metavar="A,B", help="the columns to use (default: all)")
     _choice(parser, "--method", "hill-climb chow-liu tan", "the search")
     parser.add_argument("-t", "--target", metavar="NODE", help="tan's class, or chow-liu's root")
     add = parser.add_mutually_exclusive_group().add_argument
@@ -239,7 +240,7 @@ def _data(parser: Parser, nargs: str = "+") -> None:
     add = parser.add_argument_group("reading CSV").add_argument
     add("--delimiter", metavar="CHARACTER", help="one character, or \\t (default: as found)")
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)")
-    add("--na-values", metavar="A,B", help="all spellings of missing (default: ,NA,N/A,NaN,NULL,?)")
+    add("--na-values", metavar="A,B", help="all spellings of missing (default: ,NA,NaN,? and more)")
     add("--names", metavar="A,B", help="the names of all columns, for files without a header")
 
 

@@ -95,6 +95,7 @@ def _learn(options: Namespace) -> None:
     }
     named = Graph(nodes=[pair.partition("=")[0] for pair in options.states])
     given["states"] = inputs.states(named, options.states) if options.states else None
+    given["columns"] = None if options.columns is None else inputs.cells(options.columns)
 
     data = inputs.data(options)
     if method == "hill-climb":

@@ -60,8 +60,8 @@ def data(options: Namespace) -> list[CsvScan]:
     csv_options = {
         "delimiter": "\t" if options.delimiter == r"\t" else options.delimiter,
         "encoding": options.encoding,
-        "na_values": None if options.na_values is None else _cells(options.na_values),
-        "names": None if options.names is None else _cells(options.names),
+        "na_values": None if options.na_values is None else cells(options.na_values),
+        "names": None if options.names is None else cells(options.names),
     }
     return [scan_csv(_data_path(text), **csv_options) for text in options.data]
 
@@ -110,7 +110,7 @@ def observations(source: Counts | Model, pairs: Sequence[str]) -> dict[Name, Lab
 def states(source: Any, pairs: Sequence[str]) -> dict[Name, Sequence[Label]]:
     """Labels get the type that they would have in a CSV column."""
     given = _by_node(source, pairs).items()
-    return {name: settle([*map(Spelling, _cells(text))] if text else []) for name, text in given}
+    return {name: settle([*map(Spelling, cells(text))] if text else []) for name, text in given}
 
 
 def _by_node(source: Any, pairs: Sequence[str]) -> dict[Name, str]:
@@ -126,7 +126,7 @@ def _by_node(source: Any, pairs: Sequence[str]) -> dict[Name, str]:
     return found
 
 
-def _cells(text: str) -> list[str]:
+def cells(text: str) -> list[str]:
     """A list is one line of CSV, so quotes protect commas."""
     try:
         return next(csv.reader([text], skipinitialspace=True, strict=True)) or [""]

@@ -5,13 +5,14 @@ import re
 MISTAKES = (ValueError, OSError, OverflowError, MemoryError, ModuleNotFoundError)
 
 _KEYWORDS = (
-    "delimiter|forbidden|given|impossible|max_cells|max_iter|max_parents|missing|na_values|prior"
+    "columns|delimiter|forbidden|given|impossible|max_cells|max_iter|max_parents|missing|na_values|prior"
     "|required|start|states|tol|unknown"
 )
 # A keyword stands after a space, while users' own text follows a quote.
 _KEYWORD = re.compile(rf"(?<!\S)({_KEYWORDS})=(?:'(\w+)'|([\d,]*\d)|(?![^\s;,.)]))")
 _PHRASES = {
     "scan_csv(path, encoding='cp1252')": "--encoding cp1252",
+    "scan_csv(path, names=[...])": "--names",
     "scan_csv's na_values=": "na_values=",
     "use scan_csv": "use --delimiter or --names",
     " (with pandas.cut, say)": "",

@@ -19,6 +19,8 @@ States: TypeAlias = Mapping[Any, tuple[Label, ...]]
 StatesLike: TypeAlias = Mapping[Any, int | Iterable[Label]]
 
 _PLAIN_TYPES = frozenset({str, int, bool})
+_BOOLEANS = {text: (text, text.upper(), text.lower()) for text in ("True", "False")}
+_BOOLEAN_WORDS = {word: words for words in _BOOLEANS.values() for word in words}
 
 
 class OpenStates(tuple[Label, ...]):
@@ -96,16 +98,27 @@ def text_of(label: Label) -> str:
 def _spellings(label: Label) -> tuple[str, ...]:
     """Programs write a boolean as True, TRUE or true."""
     text = text_of(label)
-    return (text, text.upper(), text.lower()) if isinstance(label, bool) else (text,)
+    return _BOOLEAN_WORDS.get(text, (text,))
+
+
+def are_settled(labels: Sequence[Label]) -> bool:
+    """Whether they are all integers or all text, and `unmix` would change none."""
+    types = set(map(type, labels))
+    return types == {int} or (types == {str} and not _are_booleans(labels))
+
+
+def _are_booleans(labels: Sequence[Label]) -> bool:
+    return all(type(label) is bool or label in _BOOLEAN_WORDS for label in labels)
 
 
 def unmix(labels: Sequence[Label]) -> Sequence[Label]:
     """Where a column's labels differ in type, make those equal that are the same value.
 
-    Beside text, other labels become text, as they would in a CSV file.
+    Beside text, other labels become text, as they would in a CSV file. A column of only
+    booleans gets one way to spell them.
     """
     types = set(map(type, labels))
-    if len(types) == 1:
+    if len(types) == 1 and (str not in types or are_settled(labels)):
         return labels
     if str not in types:
         if not any(issubclass(kind, datetime) for kind in types):
@@ -115,8 +128,12 @@ def unmix(labels: Sequence[Label]) -> Sequence[Label]:
     cases = [case for case in (str.upper, str.lower) if texts & {case("True"), case("False")}]
     case = str if texts & {"True", "False"} or not cases else cases[0]
 
+    only_booleans = _are_booleans(labels)
+
     def spell(label: Label) -> Label:
-        text = case(str(label)) if isinstance(label, bool) else text_of(label)
+        if isinstance(label, bool) or only_booleans:
+            return case(str(label).title())
+        text = text_of(label)
         return text if isinstance(label, Number | date) or text in texts else label
 
     return list(map(spell, labels))

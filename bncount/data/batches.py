@@ -22,7 +22,7 @@ from bncount.data.frames import raw_column
 from bncount.data.progress import Progress
 from bncount.data.recoding import MISSING, Column
 from bncount.data.sources import stream_chunks, table_chunks
-from bncount.data.weights import checked_weights, checked_weights_on, names_a_column
+from bncount.data.weights import check_index, checked_weights, checked_weights_on, names_a_column
 
 # A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.
 _ROWS_PER_CORE = 2**23
@@ -100,6 +100,7 @@ class BatchReader:
         if weights is None:
             yield from ((chunk, None) for chunk in self._chunks(names))
         elif not names_a_column(weights):
+            check_index(weights, self._data)
             yield from _beside(table_chunks(self._data, names), raw_column("weights", weights))
         elif names is not None:
             wanted = list(dict.fromkeys([*names, weights]))

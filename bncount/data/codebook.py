@@ -14,6 +14,7 @@ from bncount.core.labels import (
     Name,
     OpenStates,
     are_plain,
+    are_settled,
     is_missing,
     plain,
     sort_labels,
@@ -91,7 +92,7 @@ class Codebook:
         labels = tuple(self.labels)
         if self._order == range(len(labels)):
             return labels, labels
-        if not self._order and counted is None and set(map(type, labels)) in ({int}, {str}):
+        if not self._order and counted is None and are_settled(labels):
             return tuple(sorted(cast(Any, labels))), labels
         labels = tuple(settle(labels))
         ordered = dict.fromkeys(labels[code] for code in self._order)

@@ -202,8 +202,10 @@ def _by_hashing(column: Any) -> Coded:
 
 
 def _python_values(array: Any) -> list[Any]:
-    from_pandas = getattr(array.type, "extension_name", "").startswith("pandas.")
-    return array.to_pandas().tolist() if from_pandas else array.to_pylist()  # intervals, periods
+    if getattr(array.type, "extension_name", "").startswith("pandas."):  # intervals, periods
+        present = iter(array.drop_null().to_pandas())  # pandas would make an interval of a null
+        return [next(present) if valid else None for valid in array.is_valid().to_pylist()]
+    return list(np.asarray(array)) if array.type == pa.float32() else array.to_pylist()
 
 
 def from_dictionary(column: Any) -> Coded:

@@ -47,8 +47,8 @@ def scan_csv(
     Args:
         delimiter: One character. By default a comma, semicolon, tab or bar, found in the header.
         encoding: Any encoding that Python knows.
-        na_values: All the spellings of a missing cell, in place of the empty cell, NA, N/A,
-            NaN, NULL and ?.
+        na_values: All the spellings of a missing cell, in place of the usual ones, such as
+            the empty cell, NA and ?.
         names: The names of all columns, for a file without a header.
     """
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
@@ -91,7 +91,7 @@ def csv_chunks(
         except UnicodeError as error:
             raise DataError(
                 f"the text is not {options.encoding} ({error}); give its encoding, as in"
-                " scan_csv(path, encoding='cp1252')"
+                " scan_csv(path, encoding='cp1252'), or utf-16"
             ) from None
 
 

@@ -50,6 +50,11 @@ def find_header(
     keeps_empty_rows = isinstance(wanted, EachRow) and not isinstance(wanted, AllBut)
     if names is not None:
         mark = max(tables, key=lambda m: sum(len(row.cells) == len(names) for row in tables[m]))
+        first = tables[mark][0].cells if tables[mark] else []
+        if all(isinstance(name, str) for name in names) and first == list(names):
+            raise DataError(
+                "the first row holds the given names, so it is a header; leave them out"
+            )
         positions = find_columns(names, wanted, optional)
         return Header(mark, len(names), positions, None, 0, keeps_empty_rows)
     if not all(tables.values()):
@@ -61,6 +66,7 @@ def find_header(
     like_r = text[start] == '"' or mark == "\t"
     cells = _fitted_to_rows(cells, [row.cells for row in tables[mark][line + 1 :]], like_r)
     if wanted is None:
+        _refuse_data_as_header(cells, [row.cells for row in tables[mark][line + 1 :]])
         wanted = [unescaped(cell) for cell in cells if cell]  # not R's row names, or pandas' index
     elif isinstance(wanted, AnyOf):
         wanted = wanted.among([*_in_known_case(cells, wanted.known, spell), *optional], spell)
@@ -68,6 +74,22 @@ def find_header(
         cells, [name for name in wanted if name not in optional or name in cells], spell
     )
     return Header(mark, len(cells), positions, cells, end, keeps_empty_rows)
+
+
+def _refuse_data_as_header(cells: list[str], rows: list[list[str]]) -> None:
+    """With no names to look for, the sign of a missing header is that its cells come again."""
+    heads = [cell for cell in cells if cell]
+    again = {
+        position
+        for row in rows
+        for position, (head, cell) in enumerate(zip(cells, row, strict=False))
+        if head and head == cell and row != cells
+    }
+    if len(again) > max(len(heads) / 2, 1) and heads != list(map(str, range(len(heads)))):
+        raise DataError(
+            f"the first row, {preview(heads)}, looks like data, since its cells come again below;"
+            " for a file without a header, pass scan_csv(path, names=[...])"
+        )
 
 
 def _speller(tables: dict[str, list[_Row]]) -> _Spell:

@@ -29,6 +29,9 @@ def is_instance(value: object, package: str, *types: str) -> bool:
 
 
 def pandas_chunk(frame: Any, names: Names) -> Chunk:
+    named = [level for level in frame.index.names if level is not None and level in (names or ())]
+    if levels := [level for level in named if level not in frame.columns]:
+        frame = frame.reset_index(levels)
     positions = find_columns(_labels_of(frame.columns), names)
     # `frame[name]` builds a Series, which takes longer than counting 50,000 of its cells.
     columns = {name: _pandas_column(frame._get_column_array(i)) for name, i in positions.items()}
@@ -57,6 +60,7 @@ def _labels_of(index: Any) -> list[Label]:
         return known[1]
     in_arrow = getattr(index.dtype, "storage", None) == "pyarrow"  # then `tolist` is slow
     labels = index.array.__arrow_array__().to_pylist() if in_arrow else index.tolist()
+    labels = list(index.to_numpy()) if index.dtype == np.float32 else labels  # so 0.1 stays 0.1
     forget = partial(_known_labels.pop, id(index))
     _known_labels[id(index)] = weakref.ref(index, forget), labels
     return labels
@@ -136,5 +140,5 @@ def raw_column(name: Name, values: Any) -> Raw:
         return raw_column(name, np.asarray(values))
     raise DataError(
         f"column {name!r} must be a list or array of values, not {type(values).__name__};"
-        " if the data is a list of records, make a DataFrame of it"
+        " put the value of one row in a list, and make a DataFrame of a list of records"
     )

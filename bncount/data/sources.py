@@ -27,6 +27,11 @@ from bncount.data.frames import (
 )
 from bncount.data.joining import join_small, join_small_tables
 
+_CURES = {
+    "Series": "; one row of a frame is frame.iloc[[i]], and one column is frame[[name]]",
+    "list": "; make a NumPy array of a list of rows",
+}
+
 
 def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
     """Read one table that is in memory. Anything else gives None."""
@@ -116,4 +121,5 @@ def _unreadable(data: Any) -> TypeError:
     return TypeError(
         f"cannot read data from a {type(data).__name__}; pass a frame, a mapping of columns, a"
         " 2-D array, an Arrow stream or a path, or an iterable of these"
+        + _CURES.get(type(data).__name__, "")
     )

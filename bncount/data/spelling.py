@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from bncount.core.labels import Label, unmix
 
-NA_VALUES = frozenset({"", "NA", "N/A", "NaN", "NULL", "?"})
+NA_VALUES = frozenset({"", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"})
 
 # Numbers as programs print them. 01, +1, 1_000 and 1e5 stay text, since they may be codes.
 _NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,300}|-0(?=\.))(\.[0-9]+)?([eE][+-][0-9]{1,3})?")

@@ -13,12 +13,23 @@ from bncount.data.coded import Coded
 from bncount.data.columns import Raw
 from bncount.data.device_chunks import on_host
 from bncount.data.device_columns import DeviceColumn
+from bncount.data.frames import is_instance
 
 
 def names_a_column(weights: Any) -> bool:
     return isinstance(weights, Hashable) and (
         isinstance(weights, str) or not hasattr(weights, "__len__")
     )
+
+
+def check_index(weights: Any, data: Any) -> None:
+    """We match rows by position and pandas by index, so the two must agree."""
+    both = is_instance(weights, "pandas", "Series") and is_instance(data, "pandas", "DataFrame")
+    if both and len(weights) == len(data) and not weights.index.equals(data.index):
+        raise DataError(
+            "the weights have another index than the frame; pass weights.loc[frame.index] to match"
+            " them by index, or weights.to_numpy() to match them by position"
+        )
 
 
 def checked_weights(column: Raw) -> np.ndarray:

@@ -16,7 +16,7 @@ from bncount.learn.moves import Climber, Neighbours
 from bncount.learn.neighbours import HeldRows, RereadRows
 from bncount.learn.rows import MOST_BYTES, Rows, Store, collapsed, joined
 from bncount.learn.search import search
-from bncount.learn.source import Missing, Options, Source
+from bncount.learn.source import Missing, Options, Source, chosen
 from bncount.scores import Score, check_score
 
 Arcs = Iterable[tuple[Name, Name]]
@@ -27,6 +27,7 @@ _LEAST_COLLAPSED = 2**14  # rows
 def hill_climb(
     data: Any,
     *,
+    columns: Iterable[Name] | None = None,
     score: Score = "bic",
     start: Any = None,
     max_parents: int | None = None,
@@ -39,7 +40,7 @@ def hill_climb(
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
-    """Return a graph over all columns that no added, deleted or reversed arc improves.
+    """Return a graph over `columns`, by default all, that no added, deleted or reversed arc improves.
 
     The rows are read once and held as codes. Past 2 GiB of distinct rows, the data is read
     again for each move, and a one-shot iterator is refused.
@@ -60,7 +61,7 @@ def hill_climb(
     first = _first_graph(start, required, forbidden, max_parents)
 
     options = Options(states, weights, missing, unknown, progress)
-    source = Source(data, None, options)
+    source = Source(data, chosen(columns), options)
     names = source.names
     position = find_columns(names, [*first.nodes, *(name for arc in forbidden for name in arc)])
 

@@ -1,7 +1,7 @@
 """One pass over any data, as complete rows."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from bncount.core.errors import DataError, check_choice, naming
-from bncount.core.labels import Name, StatesLike, declared_states
+from bncount.core.graph import _names
+from bncount.core.labels import Name, StatesLike, are_settled, declared_states, plain
 from bncount.core.memory import scratch
 from bncount.core.reindex import Move, move_between
 from bncount.counting import NoRowsError, Unknown, _why_no_rows, _without_available
@@ -36,6 +37,14 @@ class Options(NamedTuple):
     missing: Missing
     unknown: Unknown
     progress: bool | None
+
+
+def chosen(columns: Iterable[Name] | None, *also: Name) -> list[Name] | None:
+    if columns is None:
+        return None
+    if not (names := _names(columns, "columns=")):
+        raise ValueError("columns= is empty; leave it out to learn from every column")
+    return list(dict.fromkeys([*names, *map(plain, also)]))
 
 
 class Source:
@@ -160,7 +169,7 @@ class Source:
 
 def _final_move(book: Codebook, counted: set[int]) -> Move | None:
     """Merge labels that proved equal, and drop those of dropped rows. Order changes no score."""
-    if not counted and set(map(type, book.labels)) in ({int}, {str}):
+    if not counted and are_settled(book.labels):
         return None
     states, labels = book.states(np.bincount(list(counted)) if counted else None)
     return None if len(states) == len(labels) else move_between(labels, states)

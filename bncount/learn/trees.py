@@ -1,6 +1,7 @@
 """The best tree over the columns, with or without a class above it."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from bncount.core.labels import Name, StatesLike, plain
 from bncount.counting import Unknown
 from bncount.data.chunk import find_columns
 from bncount.learn.pairs import PairTotals
-from bncount.learn.source import Missing, Options, Source
+from bncount.learn.source import Missing, Options, Source, chosen
 from bncount.scores import Score, check_score
 
 
 def chow_liu(
     data: Any,
     *,
+    columns: Iterable[Name] | None = None,
     root: Name | None = None,
     states: StatesLike | None = None,
     weights: Any = None,
@@ -24,12 +26,12 @@ def chow_liu(
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
-    """Return the tree of highest likelihood over all columns, from one pass over `data`.
+    """Return the tree of highest likelihood over `columns`, by default all, in one pass.
 
     Arcs point away from `root`, by default the first column. The other options are those
     of `count`.
     """
-    source = Source(data, None, Options(states, weights, missing, unknown, progress))
+    source = Source(data, chosen(columns), Options(states, weights, missing, unknown, progress))
     first = 0 if root is None else _position(source, root)
     return Graph(_best_arcs(source, None, first, "loglik"), nodes=source.names)
 
@@ -38,6 +40,7 @@ def tan(
     data: Any,
     target: Name,
     *,
+    columns: Iterable[Name] | None = None,
     score: Score = "loglik",
     states: StatesLike | None = None,
     weights: Any = None,
@@ -57,7 +60,8 @@ def tan(
             "tan needs a score that is the same for either direction of an arc, which 'k2' is"
             " not; use BDeu(ess), 'bic', 'aic' or 'loglik'"
         )
-    source = Source(data, None, Options(states, weights, missing, unknown, progress))
+    names = chosen(columns, target)
+    source = Source(data, names, Options(states, weights, missing, unknown, progress))
     position = _position(source, target)
     target = source.names[position]
     arcs = [(target, name) for name in source.names if name != target]

@@ -13,6 +13,7 @@ from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, plain
 from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, _check_sizes, count
 from bncount.counts import Counts
+from bncount.data.chunk import closest
 from bncount.data.coded import Coded, code_dtype
 from bncount.data.encode import encode
 from bncount.data.frames import is_instance
@@ -167,6 +168,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             while LabelIndex(rows.names).find(target) >= 0:
                 target += "_"
             return Graph([(target, column) for column in rows.names]), target
+        if isinstance(self.graph, str) and "[" not in self.graph:
+            raise ValueError(f"graph= must be None, 'tan' or a graph, not {self.graph!r}")
         graph = as_graph(self.graph)
         positions = column_positions(graph.nodes, rows)
         others = [node for node in graph.nodes if node not in positions]
@@ -175,7 +178,14 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
                 "the graph's nodes must be columns of X, and one more that stands for y; but X has"
                 f" the columns {preview(rows.names)}, and the other nodes are {preview(others)}"
             )
-        return graph, others[0]
+        [target], unused = others, sorted(set(range(len(rows.names))) - set(positions.values()))
+        close = closest(target, [rows.names[position] for position in unused])
+        if close is not None and target != getattr(y, "name", None):
+            raise DataError(
+                f"the node {target!r} is no column of X, so it would stand for y, but X has"
+                f" {close!r}; mend the spelling, or give y that name, or the node a less alike one"
+            )
+        return graph, target
 
     def _prior(self, graph: Graph, target: Name) -> Prior:
         prior = checked_prior(self.prior, graph)
