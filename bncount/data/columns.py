@@ -121,7 +121,7 @@ def _as_bytes(values: np.ndarray) -> np.ndarray | None:
 def _code_small_floats(values: np.ndarray) -> Coded | None:
     """Code whole numbers from 0 to 127, and NaN, reading memory once."""
     codes = np.empty(len(values), np.int8)
-    for rows in slices_of(len(values), PIECE // 4):
+    for rows in slices_of(len(values), PIECE):
         with np.errstate(invalid="ignore"):
             codes[rows] = filled = np.fmax(values[rows], -1)
             if np.fmin.reduce(values[rows]) < 0 or (codes[rows] != filled).any():
