@@ -134,7 +134,7 @@ def as_text(job, convert, spell=short):
 
 
 def python_text(job, dtype):
-    if job.rows > 5_000_000:
+    if job.rows > 5_000_000 or len(job.graph.nodes) > 2000:  # the peer would take long
         return None
     labels = np.array([*map(short, range(job.most_states))], dtype)
     columns = {node: labels[codes] for node, codes in job.codes.items()}
