@@ -52,9 +52,7 @@ def find_header(
         mark = max(tables, key=lambda m: sum(len(row.cells) == len(names) for row in tables[m]))
         first = tables[mark][0].cells if tables[mark] else []
         if all(isinstance(name, str) for name in names) and first == list(names):
-            raise DataError(
-                "the first row holds the given names, so it is a header; leave them out"
-            )
+            raise DataError("the first row holds the given names, so it is a header; omit them")
         positions = find_columns(names, wanted, optional)
         return Header(mark, len(names), positions, None, 0, keeps_empty_rows)
     if not all(tables.values()):

@@ -94,7 +94,7 @@ def _on_device(layout: Layout, cells: np.ndarray, device: Any) -> Callable[[Pane
         for group in panel.groups:
             tables[group.extent].reshape(group.shape)[...] = _fused(group, layout, cells)
         with computing_on(device):
-            return jax.device_put(tables, device)
+            return jax.device_put(tables)  # naming the device would make a second panel compile
 
     return fused_tables
 

@@ -40,7 +40,7 @@ def hill_climb(
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
-    """Return a graph over `columns`, by default all, that no added, deleted or reversed arc improves.
+    """Return a graph over `columns`, by default all, that no change of one arc improves.
 
     The rows are read once and held as codes. Past 2 GiB of distinct rows, the data is read
     again for each move, and a one-shot iterator is refused.

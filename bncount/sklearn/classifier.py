@@ -178,14 +178,14 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
                 "the graph's nodes must be columns of X, and one more that stands for y; but X has"
                 f" the columns {preview(rows.names)}, and the other nodes are {preview(others)}"
             )
-        [target], unused = others, sorted(set(range(len(rows.names))) - set(positions.values()))
-        close = closest(target, [rows.names[position] for position in unused])
-        if close is not None and target != getattr(y, "name", None):
+        [node], used = others, set(positions.values())
+        close = closest(node, [name for i, name in enumerate(rows.names) if i not in used])
+        if close is not None and node != getattr(y, "name", None):
             raise DataError(
-                f"the node {target!r} is no column of X, so it would stand for y, but X has"
+                f"the node {node!r} is no column of X, so it would stand for y, but X has"
                 f" {close!r}; mend the spelling, or give y that name, or the node a less alike one"
             )
-        return graph, target
+        return graph, node
 
     def _prior(self, graph: Graph, target: Name) -> Prior:
         prior = checked_prior(self.prior, graph)
