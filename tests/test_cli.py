@@ -22,7 +22,7 @@ from helpers import run_python
 
 import bncount as bn
 from bncount.cli import main
-from bncount.cli.commands import COMMANDS
+from bncount.cli.arguments import COMMANDS
 from bncount.demo import garden
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -293,6 +293,12 @@ def test_help_and_usage_errors_import_no_array_library(start, arguments):
     assert done.returncode == (0 if "--help" in arguments else 2)
     assert "bncount.cli.arguments" in done.stderr
     assert not re.search(r"\b(jax|numpy|pyarrow)\b", done.stderr)
+
+
+def test_the_version_is_the_package_s(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"bncount {bn.__version__}\n"
 
 
 def test_a_program_pays_for_jax_at_import_and_the_command_has_the_same_names():

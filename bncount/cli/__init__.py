@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 from bncount.cli.arguments import parse
@@ -22,11 +23,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     with _on_stop_signals(signal.SIG_DFL):  # an exception inside an import could come out as any
         options = parse(sys.argv[1:] if arguments is None else arguments)
-        from bncount.cli.commands import COMMANDS
-
+        run = getattr(import_module(options.module), f"run_{options.command}")
         try:
             with _on_stop_signals(_stop):
-                COMMANDS[options.command](options)
+                run(options)
                 sys.stdout.flush()
         except _Stopped as stop:
             signal.raise_signal(stop.args[0])  # dying of it tells a shell's loop to stop too

@@ -66,17 +66,19 @@ def data(options: Namespace) -> list[CsvScan]:
     return [scan_csv(_data_path(text), **csv_options) for text in options.data]
 
 
+def reading(options: Namespace) -> dict[str, Any]:
+    return {"weights": options.weights, "unknown": options.unknown, "progress": options.progress}
+
+
+def counting_rows(options: Namespace) -> dict[str, Any]:
+    most = MAX_CELLS if options.max_cells is None else options.max_cells
+    return {"data": data(options), "max_cells": most, **reading(options)}
+
+
 def counting(source: Graph | Counts | Model, options: Namespace) -> dict[str, Any]:
     """The arguments that `count` and `fit_em` share."""
-    return {
-        "graph": as_graph(source) if options.ignore_states else source,
-        "data": data(options),
-        "states": states(source, options.states),
-        "weights": options.weights,
-        "unknown": options.unknown,
-        "max_cells": MAX_CELLS if options.max_cells is None else options.max_cells,
-        "progress": options.progress,
-    }
+    graph = as_graph(source) if options.ignore_states else source
+    return {"graph": graph, **counting_rows(options), "states": states(source, options.states)}
 
 
 def files_read(options: Namespace) -> Iterator[Path]:

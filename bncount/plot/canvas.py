@@ -19,7 +19,7 @@ INSTALL = 'matplotlib "pygraphviz>=2"'  # from version 2, its wheels include Gra
 _SIZE = 10
 _MARGIN = 10
 _MOST_PIXELS, _LONGEST_SIDE = 25e6, 2**15
-_FORMATS = (".png", ".svg", ".pdf")
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 PathLike = str | os.PathLike[str]
 
@@ -33,10 +33,10 @@ class Canvas:
 
     def __init__(self, texts: Iterable[str], path: PathLike | None) -> None:
         self._path = None if path is None else Path(os.path.expanduser(path))
-        if self._path and self._path.suffix.lower() not in _FORMATS:
+        if self._path and self._path.suffix.lower() not in PICTURE_SUFFIXES:
             raise ValueError(
                 f"cannot tell the format of {self._path.name!r}; end the name in one of"
-                f" {', '.join(_FORMATS)}"
+                f" {', '.join(PICTURE_SUFFIXES)}"
             )
         families, unknown = _fonts_for({ord(c) for text in texts for c in text if not c.isascii()})
         self._font = matplotlib("font_manager").FontProperties(family=families, size=_SIZE)
