@@ -10,8 +10,7 @@ from bncount.data.csv import scan_csv
 from bncount.data.dataset import Dataset
 from bncount.data.encode import encode
 from bncount.formats import load, save
-from bncount.learn import EMResult, chow_liu, fit_em, hill_climb, score_families, tan
-from bncount.learn.markov import fit_markov
+from bncount.learn import EMResult, chow_liu, fit_em, fit_markov, hill_climb, score_families, tan
 from bncount.markov import MarkovNetwork
 from bncount.model import Model, estimate, fit
 from bncount.priors import BDeu

@@ -23,7 +23,7 @@ from bncount.engine.sample import Sampler, brood_cells
 from bncount.predicting import Impossible, predict, predict_proba
 from bncount.priors import Prior, checked_prior, pseudo_counts
 
-_ROW_SUM_TOLERANCE = 1e-3  # published tables are rounded this much
+ROW_SUM_TOLERANCE = 1e-3 * (1 + 1e-9)  # published tables are rounded this much
 
 
 class Model(NodeTables, Distribution):
@@ -208,7 +208,7 @@ def _checked_table(table: ArrayLike | Table, states: States) -> np.ndarray:
         raise DataError(f"the table of {node!r} holds {values.min()}, which is no probability")
     sums = values.sum(axis=-1, keepdims=True)
     off = np.abs(sums - 1)
-    if off.max() > _ROW_SUM_TOLERANCE * (1 + 1e-9):
+    if off.max() > ROW_SUM_TOLERANCE:
         raise DataError(
             f"a row in the table of {node!r} sums to {sums.flat[off.argmax()]:.6g}, not 1;"
             f" the last axis must run over the states of {node!r}"

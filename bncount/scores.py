@@ -55,7 +55,7 @@ class Scorer:
 
     def of_tables(self, layout: Layout, cells: np.ndarray) -> np.ndarray:
         """The score of each family in `layout`."""
-        states, settings = layout._rows
+        states, settings = layout.row_shapes
         lengths = layout.row_lengths
         log_settings = np.repeat(np.log(settings), settings)
         log_cells = np.repeat(np.log(layout.cells), layout.cells)

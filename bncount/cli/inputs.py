@@ -14,7 +14,7 @@ from bncount.core.labels import Label, LabelIndex, Name
 from bncount.counting import MAX_CELLS
 from bncount.counts import Counts
 from bncount.data.csv import CsvScan, scan_csv
-from bncount.data.files import _find
+from bncount.data.files import find_files
 from bncount.data.spelling import Spelling, settle
 from bncount.formats import SUFFIXES, load
 from bncount.formats.edge_lists import read_graph
@@ -89,7 +89,7 @@ def files_read(options: Namespace) -> Iterator[Path]:
         if text is not None and os.path.exists(path := os.path.expanduser(text)):
             yield Path(path)
     for text in given.get("data", ()):
-        yield from _find(_data_path(text))[1]
+        yield from find_files(_data_path(text))[1]
 
 
 def node(source: Any, text: str) -> Name:

@@ -36,17 +36,17 @@ class Layout:
 
     @property
     def row_lengths(self) -> np.ndarray:
-        return np.repeat(*self._rows)
+        return np.repeat(*self.row_shapes)
 
     @cached_property
-    def _rows(self) -> tuple[np.ndarray, np.ndarray]:
+    def row_shapes(self) -> tuple[np.ndarray, np.ndarray]:
         """For each table, the length and the number of its rows."""
         lengths = np.array([shape[-1] for shape in self.shapes])
         return lengths, np.array(self.cells) // lengths
 
     @property
     def n_parameters(self) -> int:
-        return self.offsets[-1] - int(self._rows[1].sum())
+        return self.offsets[-1] - int(self.row_shapes[1].sum())
 
     def table(self, flat: np.ndarray, position: int) -> np.ndarray:
         start, stop = self.offsets[position : position + 2]

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -44,13 +45,19 @@ def _pool(process: int, cores: frozenset[int]) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(len(cores), "bncount", _allowed_cores.set, (1,))
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `function(item)` in order, computed on one thread a core.
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads_pay: bool = True
+) -> Iterator[Result]:
+    """Yield `function(item)` in order, computed on one thread a core. A lone item needs none.
 
     `items` advances in the caller's thread, a few items ahead of the results, so
     producing items overlaps with the work and memory stays bounded.
     """
-    if _allowed_cores.get() == 1 or (isinstance(items, list) and len(items) == 1):
+    items = iter(items)
+    first = list(islice(items, 2 if threads_pay and _allowed_cores.get() != 1 else 0))
+    is_inline, items = len(first) < 2, chain(iter(first), items)
+    del first  # or those items would stay in memory to the end
+    if is_inline:
         yield from map(function, items)
         return
     pool, most_pending = _pool(os.getpid(), _cores()), _allowed_cores.get() or core_count() + 2

@@ -149,7 +149,7 @@ def _spans_the_table(cells: list[str], width: int) -> bool:
 
 def _header_with(
     wanted: Sequence[Name],
-    spell: Callable[[Name], str],
+    spell: _Spell,
     tables: dict[str, list[_Row]],
     guess: tuple[str, int],
 ) -> tuple[str, int]:

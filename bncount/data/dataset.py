@@ -92,7 +92,7 @@ class Dataset:
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         """Stream the rows as dictionary columns."""
-        dictionaries = list(map(_arrow_labels, self._states.values()))
+        dictionaries = list(map(arrow_labels, self._states.values()))
 
         def batch(start: int, stop: int) -> Any:
             with jax.enable_x64(True):
@@ -111,7 +111,7 @@ class Dataset:
         return reader.__arrow_c_stream__(requested_schema)
 
 
-def _arrow_labels(labels: tuple[Label, ...]) -> Any:
+def arrow_labels(labels: tuple[Label, ...]) -> Any:
     """Labels that share no Arrow type, such as intervals, go as text."""
     try:
         return pa.array(labels)

@@ -9,9 +9,9 @@ from bncount.core.labels import StatesLike, declared_states
 from bncount.core.reindex import move_between
 from bncount.data.batches import BatchReader
 from bncount.data.chunk import find_columns
-from bncount.data.coded import PIECE, code_dtype
+from bncount.data.coded import code_dtype
 from bncount.data.dataset import Dataset
-from bncount.data.recoding import Column
+from bncount.data.recoding import move_codes
 
 
 def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
@@ -22,7 +22,7 @@ def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
     for batch in reader:
         block = np.empty((len(batch.columns), batch.rows), code_dtype(max(batch.sizes, default=0)))
         for column, out in zip(batch.columns, block, strict=True):
-            _write(column, out)
+            column.write_all(out)
         blocks.append(block)
     if not blocks or not reader.codebooks:
         raise DataError("the data has no rows")
@@ -33,10 +33,5 @@ def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
     for book, row in zip(reader.codebooks, codes, strict=True):
         final[book.name], labels = book.states()
         if move := move_between(labels, final[book.name]):
-            _write(Column(row, 0, np.append(move.positions, -1).astype(row.dtype), True), row)
+            move_codes(row, move, gaps=True)
     return Dataset(codes.T, final)
-
-
-def _write(column: Column, out: np.ndarray) -> None:
-    for start in range(0, len(out), PIECE):
-        column.write(start, start + PIECE, out[start : start + PIECE])

@@ -19,25 +19,14 @@ from bncount.data.parquet import parquet_chunks
 
 _PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
 _CSV_SUFFIXES = {".csv", ".tsv", ".tab"}
-_NOT_TEXT = {
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".zip",
-    ".feather",
-    ".arrow",
-    ".npy",
-    ".npz",
-    ".json",
-    ".jsonl",
-}
+_NOT_TEXT = set(".xlsx .xls .ods .zip .feather .arrow .npy .npz .json .jsonl".split())
 _NOTES = {".md", ".json", ".yaml", ".yml", ".crc", ".log"}
 _HIVE_NULL = frozenset({"__HIVE_DEFAULT_PARTITION__"})
 
 
 def file_chunks(source: str | os.PathLike[str] | CsvScan, names: Names) -> Iterator[Chunk]:
     options = source if isinstance(source, CsvScan) else CsvScan(Path(source))
-    root, files = _find(options.path)
+    root, files = find_files(options.path)
     sizes = [max(file.stat().st_size, 1) for file in files]
     before, total = 0, sum(sizes)
     for file, size in zip(files, sizes, strict=True):
@@ -69,7 +58,7 @@ def _read(file: Path, partition: dict[str, str], options: CsvScan, names: Names)
         raise DataError(f"the file is damaged or cut short ({error})") from error
 
 
-def _find(path: Path) -> tuple[Path, list[Path]]:
+def find_files(path: Path) -> tuple[Path, list[Path]]:
     """Return the folder below which partitions count, and the files in a fixed order."""
     path = Path(os.path.expanduser(path))  # which, unlike Path, leaves ~rows.csv alone
     if path.exists() or not glob.has_magic(str(path)):

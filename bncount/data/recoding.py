@@ -1,10 +1,14 @@
 """A column whose change of codes is put off until its one copy is made."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from bncount.data.coded import Coded, code_dtype
+from bncount.core.memory import scratch
+from bncount.core.reindex import Move
+from bncount.data.coded import PIECE, Coded, code_dtype
 
 MISSING = -1
 UNMET = -2  # in place of a code, for a label that no row has had
@@ -42,6 +46,24 @@ class Column(NamedTuple):
             out[:] = values.view(out.dtype) if is_alike else values
             if self.shift:
                 out += np.array(self.shift).astype(out.dtype)  # both steps wrap alike
+
+    def write_all(self, out: np.ndarray) -> None:
+        for start in range(0, len(out), PIECE):
+            self.write(start, start + PIECE, out[start : start + PIECE])
+
+
+def staged(columns: Collection[Column], rows: slice, dtype: DTypeLike) -> np.ndarray:
+    """The codes of some rows, as a new array of (columns, rows)."""
+    codes = scratch((len(columns), rows.stop - rows.start), dtype)
+    for column, out in zip(columns, codes, strict=True):
+        column.write(rows.start, rows.stop, out)
+    return codes
+
+
+def move_codes(codes: np.ndarray, move: Move, gaps: bool) -> None:
+    """Take a vector of codes to other states, in place."""
+    lookup = np.append(move.positions, MISSING).astype(codes.dtype)
+    Column(codes, 0, lookup, gaps).write_all(codes)
 
 
 def recoded(coded: Coded, codes: np.ndarray, size: int) -> Column:

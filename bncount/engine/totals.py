@@ -1,7 +1,6 @@
 """Counts families over all the batches of a source, in 64 bits."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
 
 import numpy as np
 
@@ -32,15 +31,14 @@ def count_families(
             yield from found
 
     tables: dict[int, np.ndarray] = {}
-    coming = tasks()
-    first = list(islice(coming, 2))  # a lone task needs no thread
-    for results in parallel_map(count_panel, chain(first, coming) if first[1:] else first):
+    for results in parallel_map(count_panel, tasks()):
         for family, table in results:
-            tables[family] = _added(tables.get(family), table)
+            tables[family] = add_earlier(tables.get(family), table)
     return [tables[family] for family in range(len(tables))], total
 
 
-def _added(earlier: np.ndarray | None, table: np.ndarray) -> np.ndarray:
+def add_earlier(earlier: np.ndarray | None, table: np.ndarray) -> np.ndarray:
+    """Add in place to `table`, whose variables may have gained states since."""
     if earlier is not None:
-        table[tuple(map(slice, earlier.shape))] += earlier  # states may have appeared since
+        table[tuple(map(slice, earlier.shape))] += earlier
     return table

@@ -12,7 +12,7 @@ from bncount.core.errors import DataError, naming, preview
 from bncount.core.graph import Graph
 from bncount.core.labels import declared_labels
 from bncount.counting import _MOST_PARENTS, MAX_CELLS
-from bncount.model import _ROW_SUM_TOLERANCE, Model
+from bncount.model import ROW_SUM_TOLERANCE, Model
 
 UNDECODED = re.compile("[\0\udc80-\udcff]")
 NOT_UTF8 = "the text is not UTF-8; save the file in that encoding"
@@ -152,7 +152,7 @@ class Draft:
             rows, (line, row_lines) = table.reshape(-1, table.shape[-1]), self._table_lines[node]
             with np.errstate(all="ignore"):
                 least, sums = rows.min(axis=1), rows.sum(axis=1)
-            sound = (least >= 0) & (np.abs(sums - 1) <= _ROW_SUM_TOLERANCE * (1 + 1e-9))
+            sound = (least >= 0) & (np.abs(sums - 1) <= ROW_SUM_TOLERANCE)
             for row in np.flatnonzero(~sound)[:1].tolist():
                 low, total = least[row], sums[row]
                 cause = f"sums to {total:.6g}, not 1" if low >= 0 else f"holds {low}"

@@ -17,7 +17,7 @@ from bncount.core.labels import Label, Name, text_of
 from bncount.core.parallel import parallel_map
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.csv_escapes import escaped
-from bncount.data.dataset import _arrow_labels
+from bncount.data.dataset import arrow_labels
 from bncount.formats.atomic import replacing
 
 ROW_SUFFIXES = (".csv", ".csv.gz", ".parquet")
@@ -94,7 +94,7 @@ def write_json(fields: Sequence[Field], parts: Iterable[Part], file: IO[bytes]) 
 
 def write_parquet(fields: Sequence[Field], parts: Iterable[Part], file: IO[bytes]) -> None:
     names = _names(fields)
-    dictionaries = [labels and _arrow_labels(tuple(labels)) for _, labels in fields]
+    dictionaries = [labels and arrow_labels(tuple(labels)) for _, labels in fields]
 
     def column(values: np.ndarray, labels: Any) -> Any:
         if labels is None:

@@ -10,7 +10,7 @@ from bncount.core.labels import Name, StatesLike, plain
 from bncount.core.layout import Family, Layout, flatten, shared_layout
 from bncount.core.reindex import Move, reindex
 from bncount.counting import Unknown
-from bncount.engine.totals import _added
+from bncount.engine.totals import add_earlier
 from bncount.kernels.plan import MOST_AXES
 from bncount.learn.rows import Moves, Rows, Store, joined, rows_of
 from bncount.learn.source import Missing, Options, Source
@@ -94,7 +94,7 @@ class _Totals:
         for share in self._shares(self._dense, rows.sizes):
             tables = rows.tables(self._families[f] for f in share)
             for f, table in zip(share, tables, strict=True):
-                self._tables[f] = _added(self._tables.get(f), table)
+                self._tables[f] = add_earlier(self._tables.get(f), table)
 
     def scores(self, last: Rows, moves: Moves, scorer: Scorer) -> np.ndarray:
         """Count the last rows, and score a share of the families at a time."""
@@ -105,7 +105,7 @@ class _Totals:
         for share in self._shares(dense, last.sizes):
             layout = Layout(tuple(self._families[f] for f in share), last.sizes)
             tables = last.tables(layout.families)
-            cells = flatten(map(_added, (self._earlier(f, moves) for f in share), tables))
+            cells = flatten(map(add_earlier, (self._earlier(f, moves) for f in share), tables))
             scores[share] = scorer.of_tables(layout, cells)
 
         for f in huge:

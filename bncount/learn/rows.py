@@ -9,7 +9,7 @@ import numpy as np
 from bncount.core.layout import Family
 from bncount.core.reindex import Move
 from bncount.data.batches import Batch
-from bncount.data.recoding import Column
+from bncount.data.recoding import Column, move_codes
 from bncount.engine.totals import count_families
 from bncount.kernels.plan import MOST_AXES
 from bncount.scores import Scorer
@@ -50,8 +50,7 @@ class Rows:
         codes = self.codes.astype(wider, copy=False)
         for column, move in zip(codes, moves, strict=True):
             if move is not None:
-                lookup = np.append(move.positions, -1).astype(column.dtype)
-                Column(column, 0, lookup, False).write(0, len(column), column)
+                move_codes(column, move, gaps=False)
         return Rows(codes, tuple(sizes), self.weights)
 
     def keys(self, variables: Iterable[int]) -> tuple[np.ndarray, int]:

@@ -1,6 +1,5 @@
 """One pass over any data, as complete rows."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -12,14 +11,15 @@ import numpy as np
 from bncount.core.errors import DataError, check_choice, naming
 from bncount.core.graph import _names
 from bncount.core.labels import Name, StatesLike, are_settled, declared_states, plain
-from bncount.core.memory import scratch
 from bncount.core.reindex import Move, move_between
 from bncount.counting import NoRowsError, Unknown, _why_no_rows, _without_available
+from bncount.counts import check_finite
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.chunk import find_columns
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.codebook import Codebook, missing_cell_error
 from bncount.data.coded import Coded
+from bncount.data.recoding import staged
 from bncount.learn.rows import Moves, Rows, joined
 from bncount.priors import BDeu
 from bncount.scores import Score, Scorer
@@ -90,8 +90,7 @@ class Source:
         if not pending:
             weighted = self._options.weights is not None
             raise NoRowsError(_why_no_rows(True, weighted, self._options.missing))
-        if not math.isfinite(self.n_rows * 1000):  # room for its logarithm
-            raise DataError("the weights sum to more than float64 can hold; scale them down")
+        check_finite(self.n_rows * 1000.0)  # room for its logarithm
         self.moves = list(map(_final_move, self._books, self._counted))
         sizes = tuple(len(book.labels) for book in self._books)  # later rows may all have gaps
         return replace(joined(pending), sizes=sizes).moved(self.moves)
@@ -152,12 +151,9 @@ class Source:
                 counted.update(Coded(codes, range(size)).used(unseen))
 
     def _complete(self, batch: Batch, part: slice) -> Rows:
-        shape = len(batch.columns), part.stop - part.start
-        codes = scratch(shape, np.min_scalar_type(max(batch.sizes)))
-        for column, out in zip(batch.columns, codes, strict=True):
-            column.write(part.start, part.stop, out)
+        codes = staged(batch.columns, part, np.min_scalar_type(max(batch.sizes)))
         weights = None if batch.weights is None else batch.weights[part].astype(np.float64)
-        keep = np.ones(shape[1], bool) if weights is None else weights > 0
+        keep = np.ones(codes.shape[1], bool) if weights is None else weights > 0
         for v in np.flatnonzero(codes.max(axis=1) >= batch.sizes).tolist():
             if self._options.missing == "raise":
                 with naming(batch.origin):
