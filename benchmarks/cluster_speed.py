@@ -173,7 +173,7 @@ def main():
     options = parser.parse_args()
     print_machine("jax", "pyarrow", "pandas", "dask", "pyspark")
     network = load_network(options.network)
-    graph = bn.Graph.from_parents(network.parents)
+    graph = network.graph
     title = f"{network.name}-{options.millions}M-{'text' if options.text else 'integers'}"
 
     with tempfile.TemporaryDirectory() as scratch:

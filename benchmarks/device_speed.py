@@ -87,7 +87,7 @@ def ceilings(gigabytes):
 
 
 def measure(network, gigabytes, skew):
-    graph, sizes = bn.Graph.from_parents(network.parents), network.sizes
+    graph, sizes = network.graph, network.sizes
     rng, rows = np.random.default_rng(0), DRAWN_CELLS // len(sizes)
     drawn = {
         v: rng.integers(n, size=rows, dtype=np.uint8) * (rng.random(rows) >= skew)
@@ -99,7 +99,7 @@ def measure(network, gigabytes, skew):
     resident = bn.Dataset(jnp.tile(jnp.asarray(few).T, (PEER_SHARE, 1)), sizes)
     on_host = bn.Dataset(np.tile(few, PEER_SHARE).T, sizes)
     weights = jnp.ones(len(resident), jnp.float32)
-    model = bn.Model(graph, sizes, network.tables)
+    model = network.model()
 
     def on_cpu():
         with jax.default_device("cpu"):

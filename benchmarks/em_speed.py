@@ -28,11 +28,10 @@ def rows_of(network, rows, hidden):
     return labelled(network, codes)
 
 
-def poor_start(network, frame):
+def poor_start(network):
     """Halfway to uniform. From a good start, pyAgrum can iterate and then return the start."""
     tables = {node: (table + 1 / table.shape[-1]) / 2 for node, table in network.tables.items()}
-    states = {node: frame[node].cat.categories for node in tables}
-    return bn.Model(bn.Graph.from_parents(network.parents), states, tables)
+    return bn.Model(network.graph, network.states, tables)
 
 
 def pyagrum_em(start, frame):
@@ -51,7 +50,7 @@ def pyagrum_em(start, frame):
 
 def compare(network, hidden, peer_rows, many_rows):
     frame = rows_of(network, peer_rows, hidden)
-    start = poor_start(network, frame)
+    start = poor_start(network)
     fit = partial(bn.fit_em, start.graph, start=start, prior=1, tol=0)
     peer, iterations, learned = pyagrum_em(start, frame)
     peer_iteration = peer / (iterations + 1)  # like ours, its call makes one more pass

@@ -27,7 +27,7 @@ import networks, timing, bncount as bn
 network = networks.load_network({spec!r})
 frame = networks.labelled(network, network.draw({rows}))
 before = timing.peak_megabytes(reset=True)
-seconds, _ = timing.once(lambda: bn.fit(bn.Graph.from_parents(network.parents), frame))
+seconds, _ = timing.once(lambda: bn.fit(network.graph, frame))
 print(seconds, timing.peak_megabytes() - before)
 """
 
@@ -87,7 +87,7 @@ def other_inputs(network, graph, codes, frame):
 
 
 def small_and_large(spec, network, rows):
-    graph = bn.Graph.from_parents(network.parents)
+    graph = network.graph
     large = labelled(network, network.draw(10 * rows))
     base, small = large.iloc[:rows], large.iloc[:1000]
     fit_pgmpy = peers.pgmpy_fitter(graph, small)
@@ -129,7 +129,7 @@ def main():
     networks = [load_network(spec) for spec in specs]
     speeds, inputs = [], []
     for network in networks:
-        graph = bn.Graph.from_parents(network.parents)
+        graph = network.graph
         codes = network.draw(int(options.cells / len(graph.nodes)))
         frame = labelled(network, codes)
         speeds.append(against_peers(network, graph, codes, frame, not options.quick))

@@ -9,43 +9,23 @@ from functools import partial
 import numpy as np
 import pyagrum as gum
 from networks import labelled, load_network
-from pgmpy.factors.discrete import TabularCPD
 from pgmpy.inference import VariableElimination
-from pgmpy.models import DiscreteBayesianNetwork
 from timing import once, print_machine, print_table, race
 
-import bncount as bn
+from bncount.interop import to_pgmpy, to_pyagrum
 
 PEER_ROWS = 150  # the peers answer one row at a time, so they are timed on a sample
 QUERIES = 60
 
 
-def our_model(network):
-    states = {node: [f"state{i:02}" for i in range(size)] for node, size in network.sizes.items()}
-    return bn.Model(bn.Graph.from_parents(network.parents), states, network.tables)
-
-
 def pgmpy_engine(model):
-    network = DiscreteBayesianNetwork(model.graph.edges)
-    network.add_nodes_from(model.graph.nodes)
-    for node in model.graph.nodes:
-        table = model[node].values
-        *shape, size = table.shape
-        parents = list(model.graph.parents(node))
-        network.add_cpds(TabularCPD(node, size, table.reshape(-1, size).T, parents, shape))
-    engine = VariableElimination(network)
+    engine = VariableElimination(to_pgmpy(model))
     return lambda target, evidence: engine.query([target], evidence, show_progress=False).values
 
 
 def pyagrum_engine(model, kind):
     """One engine serves all calls, so it keeps what it can from one to the next."""
-    network = gum.BayesNet()
-    for node, states in model.states.items():
-        network.add(gum.LabelizedVariable(node, node, len(states)))
-    for node in model.graph.nodes:
-        for parent in model.graph.parents(node)[::-1]:
-            network.addArc(parent, node)
-        network.cpt(node).fillWith(model[node].values.ravel().tolist())
+    network = to_pyagrum(model)
     engine, targets = kind(network), set()
     engine.setNumberOfThreads(1)  # more are slower on tables this small
 
@@ -151,8 +131,7 @@ def main():
 
     predicted, asked = [], []
     for network in map(load_network, options.networks):
-        model = our_model(network)
-        peers = peers_of(model)
+        model, peers = network.model(labelled=True), peers_of(network.model())
         by_blanket = sorted((len(blanket(network, node)), node) for node in network.parents)
         for _, target in by_blanket[len(by_blanket) // 2], by_blanket[-1]:
             for share in 0.0, 0.1:

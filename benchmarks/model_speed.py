@@ -46,8 +46,7 @@ def scoring(network, model, cells):
     rows, nodes = cells // len(network.parents), len(network.parents)
     codes = network.draw(rows)
     frame = labelled(network, codes)
-    states = {node: frame[node].cat.categories for node in frame}
-    named = bn.Model(model.graph, states, network.tables)
+    named = network.model(labelled=True)
     scores = named.log_prob(frame)
     truth = sum(np.log(model[v].values[tuple(codes[u] for u in model[v].names)]) for v in codes)
     np.testing.assert_allclose(scores, truth, rtol=1e-12)
@@ -114,7 +113,7 @@ def main():
     print_machine("jax", "numpy", "pgmpy")
     methods, pure = [], []
     for network in map(load_network, options.networks):
-        model = bn.Model(bn.Graph.from_parents(network.parents), network.sizes, network.tables)
+        model = network.model()
         name, arguments = {"network": network.name}, (network, model, options.cells)
         methods.append(name | scoring(*arguments) | sampling(*arguments))
         pure.append(name | pure_kernels(model))

@@ -1,6 +1,7 @@
 """Networks to benchmark on, read from model files or generated, and rows drawn from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -20,11 +21,22 @@ class Network:
         return {node: self.tables[node].shape[-1] for node in self.parents}
 
     @property
+    def states(self) -> dict[str, list[str]]:
+        return {node: [f"state{i:02}" for i in range(size)] for node, size in self.sizes.items()}
+
+    @cached_property
+    def graph(self) -> bn.Graph:
+        return bn.Graph.from_parents(self.parents)
+
+    def model(self, labelled: bool = False) -> bn.Model:
+        return bn.Model(self.graph, self.states if labelled else self.sizes, self.tables)
+
+    @property
     def families(self) -> list[tuple[str, ...]]:
         return [(*parents, node) for node, parents in self.parents.items()]
 
     def draw(self, rows: int, seed: int = 0) -> dict[str, np.ndarray]:
-        """Return one column of uint8 codes for each node, by ancestral sampling."""
+        """One column of uint8 codes for each node. Plain NumPy, as a peer that compiles nothing."""
         rng = np.random.default_rng(seed)
         columns = {}
         for node in TopologicalSorter(self.parents).static_order():
@@ -79,13 +91,8 @@ def labelled(network: Network, codes: dict[str, np.ndarray]):
     """The rows as a pandas frame of categoricals."""
     import pandas as pd
 
-    sizes = network.sizes
-    return pd.DataFrame(
-        {
-            node: pd.Categorical.from_codes(column, [f"state{i:02}" for i in range(sizes[node])])
-            for node, column in codes.items()
-        }
-    )
+    states = network.states
+    return pd.DataFrame({n: pd.Categorical.from_codes(c, states[n]) for n, c in codes.items()})
 
 
 def load_network(spec: str) -> Network:

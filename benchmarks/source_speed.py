@@ -19,7 +19,7 @@ import networks, timing, bncount as bn
 network = networks.load_network({spec!r})
 frame = networks.labelled(network, network.draw(10**6))
 batches = (frame.copy() for _ in range({millions}))
-seconds, counts = timing.once(lambda: bn.count(bn.Graph.from_parents(network.parents), batches))
+seconds, counts = timing.once(lambda: bn.count(network.graph, batches))
 assert counts == bn.count(counts.graph, frame) * {millions}
 print(seconds, timing.peak_megabytes())
 """
@@ -28,7 +28,7 @@ print(seconds, timing.peak_megabytes())
 def comparisons(network, rows, folder):
     """Yield a name, a function that gives the source, its counts, and calls to compare with."""
     codes, families = network.draw(rows), network.families
-    graph, frame = bn.Graph.from_parents(network.parents), labelled(network, codes)
+    graph, frame = network.graph, labelled(network, codes)
     numbers, dictionaries = pa.table(codes), pa.table(frame)
     text = pa.table({name: dictionaries[name].cast(pa.string()) for name in codes})
     enums = pl.from_arrow(text).cast({n: pl.Enum(list(frame[n].cat.categories)) for n in codes})
@@ -97,7 +97,7 @@ def main():
         str(Path(options.network).resolve()) if Path(options.network).exists() else options.network
     )
     network = load_network(spec)
-    graph = bn.Graph.from_parents(network.parents)
+    graph = network.graph
     rows = int(options.cells / len(graph.nodes))
 
     table = []

@@ -25,14 +25,14 @@ class Job:
     rows: int
     is_new_model: bool = True  # or an earlier job has timed the calls that read no rows
 
-    @cached_property
+    @property
     def graph(self):
-        return bn.Graph.from_parents(self.network.parents)
+        return self.network.graph
 
     @cached_property
     def codes(self):
         sizes = self.network.sizes
-        drawn = bn.Model(self.graph, sizes, self.network.tables).sample(self.rows, seed=0).codes
+        drawn = self.network.model().sample(self.rows, seed=0).codes
         return {
             node: column.astype(np.min_scalar_type(size - 1))
             for (node, size), column in zip(sizes.items(), drawn.T, strict=True)

@@ -228,7 +228,7 @@ def sample(form):
         return model.sample(job.rows, seed=1)
 
     def check(*samples):
-        numbered = bn.Model(job.graph, job.network.sizes, job.network.tables)
+        numbered = job.network.model()
         ours, theirs = model.log_prob(samples[0]), numbered.log_prob(samples[1])
         assert abs(ours.mean() - theirs.mean()) < 7 * ours.std() / np.sqrt(job.rows)
 
