@@ -81,7 +81,7 @@ class Counted(NamedTuple):
     declared: frozenset[Name]
 
 
-class _Tally(NamedTuple):
+class Tally(NamedTuple):
     """Counts by code. Which labels are states, and their types and order, depend on all rows."""
 
     codebooks: list[Codebook]
@@ -107,14 +107,14 @@ class Request:
     def run(self, data: Any, progress: bool | None) -> Counted:
         check_choice("unknown", self.unknown, "raise", "missing")
         nodes = self.structure.nodes
-        _check_declared(self.structure, self.declared)
+        check_declared(self.structure, self.declared)
         self._check(tuple(len(self.declared.get(node, "?")) for node in nodes))
         if cluster_engine(data) is None:
             return self.finish(self.tally(data, progress))
         columns = columns_to_read(nodes, self.weights)
         return self.finish(reduce_partitions(data, columns, self.tally, self.merge))
 
-    def tally(self, data: Any, progress: bool | None = False) -> _Tally:
+    def tally(self, data: Any, progress: bool | None = False) -> Tally:
         nodes, families = self.structure.nodes, self.structure._families
         reader = BatchReader(
             data,
@@ -126,9 +126,9 @@ class Request:
             progress=progress,
         )
         tables, n_rows = count_families(self.within_limit(reader), families, nodes, self.missing)
-        return _Tally(reader.codebooks, tables, n_rows)
+        return Tally(reader.codebooks, tables, n_rows)
 
-    def merge(self, first: _Tally, later: _Tally) -> _Tally:
+    def merge(self, first: Tally, later: Tally) -> Tally:
         """The tally that reading both in turn would give. It uses up both."""
         if not (first.tables and later.tables):
             return first if first.tables else later
@@ -140,9 +140,9 @@ class Request:
         theirs = self._moved(later.tables, list(map(move_between, added, every)))
         with np.errstate(over="ignore"):  # Counts refuses an infinite sum
             tables = list(map(iadd, ours, theirs))
-        return _Tally(first.codebooks, tables, first.n_rows + later.n_rows)
+        return Tally(first.codebooks, tables, first.n_rows + later.n_rows)
 
-    def finish(self, tally: _Tally) -> Counted:
+    def finish(self, tally: Tally) -> Counted:
         books, tables, n_rows = tally
         if not n_rows:
             raise NoRowsError(_why_no_rows(bool(tables), self.weights is not None, self.missing))
@@ -195,11 +195,11 @@ def graph_request(
     unknown: str,
     max_cells: int,
 ) -> Request:
-    check_sizes = partial(_check_sizes, graph, max_cells=max_cells)
+    check_sizes = partial(check_table_sizes, graph, max_cells=max_cells)
     return Request(graph, declared, weights, missing, unknown, check_sizes)
 
 
-def _check_declared(graph: Graph | Cliques, declared: Mapping[Name, Any]) -> None:
+def check_declared(graph: Graph | Cliques, declared: Mapping[Name, Any]) -> None:
     """States may cover more than the graph, but a near miss of a node is a typo."""
     spare = [name for name in declared if name not in graph._positions]
     if spare and any(node not in declared for node in graph.nodes):
@@ -208,7 +208,7 @@ def _check_declared(graph: Graph | Cliques, declared: Mapping[Name, Any]) -> Non
         )
 
 
-def _check_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> None:
+def check_table_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> None:
     layout = shared_layout(graph._families, sizes)
     cells = max(layout.cells)
     if cells > min(max_cells, _INDEXABLE_CELLS):
@@ -240,7 +240,7 @@ def _why_no_rows(any_read: bool, weighted: bool, missing: str) -> str:
     return f"no rows are left to count: each has {' or '.join(causes)}"
 
 
-def _without_available(error: DataError) -> DataError:
+def without_available(error: DataError) -> DataError:
     """The readers suggest remedies for missing cells that only `count` and `fit` can use."""
     error.args = (str(error).partition(", or missing='available'")[0],)
     return error

@@ -8,7 +8,7 @@ import numpy as np
 from bncount.core.errors import DataError, check_choice
 from bncount.core.table import Table
 from bncount.core.tables import Tables
-from bncount.counting import NoRowsError, Request, Unknown, _without_available
+from bncount.counting import NoRowsError, Request, Unknown, without_available
 from bncount.counts import Counts
 from bncount.data.dataset import Dataset
 from bncount.predicting import query
@@ -50,7 +50,7 @@ class Distribution(Tables):
                 return 0.0
             raise
         except DataError as error:
-            raise _without_available(error) from None
+            raise without_available(error) from None
         return log_likelihood(cells, self._cells) - n_rows * self._log_total
 
     def log_prob(

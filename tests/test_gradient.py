@@ -13,7 +13,7 @@ import bncount as bn
 from bncount.core.layout import Layout, flatten, spread
 from bncount.inference import circuit, gradient
 from bncount.inference.evidence import Evidence
-from bncount.inference.gradient import expected_counts
+from bncount.inference.gradient import Sweep, circuits
 
 
 def every_table(layout):
@@ -55,6 +55,17 @@ def cases(draw):
     shares = rng.choice(draw(st.sampled_from([[0], [0.15], [0.5], [0, 0.3, 1], [1]])), (rank, 1))
     codes[rng.random(codes.shape) < shares] = -1
     return layout, cells, codes, rng.choice([0, 0.5, 1, 7], length)
+
+
+def expected_counts(layout, cells, evidence, tables, weights=None):
+    """Each row's log sum-product, and each cell's count. An impossible row adds nothing."""
+    logs, counts = np.empty(evidence.length), np.zeros(len(cells))
+    for part, wired, roots in circuits(layout, evidence, tables):
+        sweep = Sweep(wired, cells)
+        logs[part] = np.bincount(roots.rows, sweep.logs(roots.addresses), len(part))
+        shares = (logs[part] > -np.inf) * (1.0 if weights is None else weights[part])
+        counts += sweep.counts(roots.addresses, shares[roots.rows])
+    return logs, counts
 
 
 @given(cases(), st.sampled_from([2, 2**11]), st.sampled_from([8, 10**6]))

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from bncount.core.errors import optional_import, preview
-from bncount.core.graph import Graph, _names
+from bncount.core.graph import Graph, as_names
 from bncount.core.labels import Name, sort_labels
 
 Clique = tuple[Name, ...]
@@ -41,7 +41,7 @@ class Cliques:
 
 
 def _checked(given: Any) -> Clique:
-    names = _names(given, "a clique")
+    names = as_names(given, "a clique")
     if not names:
         raise ValueError("a clique is empty; each needs at least one variable")
     if strange := [name for name in names if not isinstance(name, Name)]:

@@ -1,9 +1,12 @@
 """The error type, and helpers for wording errors."""
 
 import importlib
+import math
+import operator
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from numbers import Real
 from types import ModuleType
 
 
@@ -33,6 +36,13 @@ def preview(items: Collection[object], most: int = 8) -> str:
 def check_choice(option: str, value: object, *choices: str) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{option}= must be one of {preview(choices)}, not {value!r}")
+
+
+def check_stopping(max_iter: int, tol: float) -> None:
+    if operator.index(max_iter) < 1:
+        raise ValueError(f"max_iter= must be 1 or more, not {max_iter}")
+    if not isinstance(tol, Real) or not 0 <= tol < math.inf:
+        raise ValueError(f"tol= must be a finite number of 0 or more, not {tol!r}")
 
 
 def optional_import(module: str, install: str | None = None) -> ModuleType:

@@ -26,9 +26,9 @@ class Graph:
             )
         if isinstance(edges, str):
             raise TypeError("for a model string, use Graph.from_string('[a][b|a]')")
-        parents: dict[Name, dict[Name, None]] = {node: {} for node in _names(nodes, "nodes=")}
+        parents: dict[Name, dict[Name, None]] = {node: {} for node in as_names(nodes, "nodes=")}
         for edge in edges:
-            pair = _names(edge, "an edge")
+            pair = as_names(edge, "an edge")
             if len(pair) != 2:
                 raise ValueError(f"an edge is a (parent, child) pair, not {edge!r}")
             parents.setdefault(pair[0], {})
@@ -46,7 +46,7 @@ class Graph:
         edges = [
             (parent, child)
             for child, given in parents.items()
-            for parent in _names(given, f"the parents of {child!r}")
+            for parent in as_names(given, f"the parents of {child!r}")
         ]
         return cls(edges, nodes=parents)
 
@@ -105,7 +105,7 @@ class Graph:
         return f"Graph({preview(self.edges)}, nodes={preview(self.nodes)})"
 
 
-def _names(names: Any, what: str) -> list[Name]:
+def as_names(names: Any, what: str) -> list[Name]:
     if isinstance(names, str | bytes) or not isinstance(names, Iterable):
         raise TypeError(f"{what} must be a tuple or list of names, not {names!r}")
     return [name if type(name) is str else plain(name) for name in names]

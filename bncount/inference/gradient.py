@@ -24,27 +24,6 @@ Tables = Callable[[Evidence], Mapping[int, Rows]]
 _CIRCUIT_CELLS = 2**24  # of the products and indices of several rows
 
 
-def expected_counts(
-    layout: Layout,
-    cells: np.ndarray,
-    evidence: Evidence,
-    tables: Tables,
-    weights: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the log of each row's sum-product, and the expected count of each cell.
-
-    That is the sum, over the rows for which `tables` lists the cell's table, of the row's weight
-    times the cell's posterior probability. An impossible row adds nothing.
-    """
-    logs, counts = np.empty(evidence.length), np.zeros(len(cells))
-    for part, circuit, roots in circuits(layout, evidence, tables):
-        sweep = Sweep(circuit, cells)
-        logs[part] = np.bincount(roots.rows, sweep.logs(roots.addresses), len(part))
-        shares = (logs[part] > -np.inf) * (1.0 if weights is None else weights[part])
-        counts += sweep.counts(roots.addresses, shares[roots.rows])
-    return logs, counts
-
-
 def circuits(
     layout: Layout, evidence: Evidence, tables: Tables
 ) -> Iterator[tuple[np.ndarray, Circuit, Roots]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bncount.core.errors import DataError, preview
-from bncount.core.graph import Graph, _names, as_graph
+from bncount.core.graph import Graph, as_graph, as_names
 from bncount.core.labels import Name, StatesLike
 from bncount.counting import Unknown
 from bncount.data.chunk import find_columns
@@ -87,7 +87,7 @@ def _arcs(given: Any, option: str) -> list[tuple[Name, Name]]:
         raise TypeError(f"{option}= must be a list of (parent, child) pairs, not {given!r}")
     arcs = []
     for arc in given:
-        pair = _names(arc, f"each arc in {option}=")
+        pair = as_names(arc, f"each arc in {option}=")
         if len(pair) != 2:
             raise ValueError(f"each arc in {option}= is a (parent, child) pair, not {arc!r}")
         arcs.append((pair[0], pair[1]))

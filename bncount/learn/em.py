@@ -1,22 +1,18 @@
 """Expectation-maximization, for missing cells and hidden variables."""
 
-import math
-import operator
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bncount.core.display import counted
-from bncount.core.errors import DataError, check_choice, preview
+from bncount.core.errors import DataError, check_choice, check_stopping, preview
 from bncount.core.graph import as_graph
-from bncount.core.labels import Label, Name, StatesLike, declared_states
-from bncount.core.tables import NodeTables
-from bncount.counting import MAX_CELLS, Unknown, _check_declared, _check_sizes
+from bncount.core.labels import Name, StatesLike
+from bncount.counting import MAX_CELLS, Unknown, check_declared, check_table_sizes, known_states
 from bncount.counts import Counts
 from bncount.data.progress import Progress
 from bncount.learn.em_rows import Reading
@@ -75,10 +71,7 @@ def fit_em(
         hidden: Nodes whose columns are not read, even if the data has them.
     """
     check_choice("unknown", unknown, "raise", "missing")
-    if operator.index(max_iter) < 1:
-        raise ValueError(f"max_iter= must be 1 or more, not {max_iter}")
-    if not isinstance(tol, Real) or not 0 <= tol < math.inf:
-        raise ValueError(f"tol= must be a finite number of 0 or more, not {tol!r}")
+    check_stopping(max_iter, tol)
     reading = _reading(graph, states, start, hidden, weights, unknown, max_cells)
     prior, rng = checked_prior(prior, reading.graph), np.random.default_rng(seed)
 
@@ -115,12 +108,8 @@ def _reading(
     max_cells: int,
 ) -> Reading:
     """Check what can be checked before the pass, which may be the data's only one."""
-    declared: dict[Name, Sequence[Label]] = (
-        dict(graph.states) if isinstance(graph, NodeTables) else {}
-    )
-    declared |= declared_states(states)
-    graph = as_graph(graph)
-    _check_declared(graph, declared)
+    declared, graph = known_states(graph, states), as_graph(graph)
+    check_declared(graph, declared)
     if start is not None:
         check_start(start, graph, declared)
         declared = dict(start.states) | declared
@@ -133,7 +122,7 @@ def _reading(
         raise DataError(
             f"all nodes are hidden, so there is nothing to learn from: {preview(hidden)}"
         )
-    _check_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
+    check_table_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
     return Reading(graph, declared, frozenset(hidden), weights, unknown, max_cells)
 
 

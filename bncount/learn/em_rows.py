@@ -11,7 +11,7 @@ from bncount.core.graph import Graph
 from bncount.core.labels import Label, Name
 from bncount.core.memory import scratch
 from bncount.core.reindex import Move, move_between
-from bncount.counting import Unknown, _Tally, graph_request
+from bncount.counting import Tally, Unknown, graph_request
 from bncount.counts import Counts
 from bncount.data.any_of import AllBut
 from bncount.data.batches import Batch, BatchReader
@@ -72,7 +72,7 @@ class GapRows:
         request = graph_request(graph, declared, weights, "available", unknown, max_cells)
         batches = request.within_limit(_batches(data, reading, books, progress))
         counted = count_families(map(self._add, batches), graph._families, graph.nodes, "available")
-        counts = Counts(graph, *request.finish(_Tally(books, *counted)))
+        counts = Counts(graph, *request.finish(Tally(books, *counted)))
         if self._pending:
             self._write(collapsed(joined(self._pending)))
         self._sizes = tuple(len(book.labels) + 1 for book in books)

@@ -14,7 +14,7 @@ from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
 from bncount.core.layout import Family, Layout, flatten
-from bncount.counting import NoRowsError, _check_sizes, count
+from bncount.counting import NoRowsError, check_table_sizes, count
 from bncount.counts import Counts
 from bncount.data.coded import code_dtype
 from bncount.data.distributed import cluster_engine
@@ -100,7 +100,7 @@ class ClusterSteps:
             unknown=unknown,
         )
         states = {node: found.states.get(node) or tuple(declared[node]) for node in graph.nodes}
-        _check_sizes(graph, tuple(map(len, states.values())), max_cells)
+        check_table_sizes(graph, tuple(map(len, states.values())), max_cells)
         self._reading = reading._replace(declared=states)
         cells, self._seen = self._sum(_summary)
         closed = frozenset(declared.keys() & states.keys())

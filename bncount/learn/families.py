@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bncount.core.graph import _names
+from bncount.core.graph import as_names
 from bncount.core.labels import Name, StatesLike, plain
 from bncount.core.layout import Family, Layout, flatten, shared_layout
 from bncount.core.reindex import Move, reindex
@@ -55,7 +55,7 @@ def _members(family: Any) -> list[Name]:
             " for a dict, pass its items()"
         )
     child = plain(family[0])
-    members = [*_names(family[1], f"the parents of {child!r}"), child]
+    members = [*as_names(family[1], f"the parents of {child!r}"), child]
     if len(set(members)) < len(members):
         repeated = max(members, key=members.count)
         raise ValueError(f"the family of {child!r} names {repeated!r} twice")

@@ -1,7 +1,6 @@
 """Maximum likelihood for a Markov network: count the cliques, then match their marginals."""
 
 import math
-import operator
 import warnings
 from functools import partial
 from numbers import Real
@@ -10,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bncount.core.cliques import as_cliques
-from bncount.core.errors import DataError, check_choice
+from bncount.core.errors import DataError, check_choice, check_stopping
 from bncount.core.labels import StatesLike
 from bncount.core.layout import Layout, shared_layout
-from bncount.counting import Request, Unknown, _without_available, known_states
+from bncount.counting import Request, Unknown, known_states, without_available
 from bncount.learn.potentials import fit_potentials
 from bncount.learn.source import Missing
 from bncount.markov import MarkovNetwork, check_reach
@@ -53,17 +52,14 @@ def fit_markov(
             " clique could disagree where cliques overlap"
         )
     prior = prior if isinstance(prior, BDeu) else checked_pseudo_counts("prior=", prior)
-    if operator.index(max_iter) < 1:
-        raise ValueError(f"max_iter= must be 1 or more, not {max_iter!r}")
-    if not isinstance(tol, Real) or not 0 <= tol < math.inf:
-        raise ValueError(f"tol= must be a finite number of 0 or more, not {tol!r}")
+    check_stopping(max_iter, tol)
     structure, declared = as_cliques(cliques), known_states(cliques, states)
     check = partial(check_reach, structure)
     request = Request(structure, declared, weights, missing, unknown, check)
     try:
         found, counts, n_rows, _ = request.run(data, progress)
     except DataError as error:
-        raise _without_available(error) from None
+        raise without_available(error) from None
     layout = shared_layout(structure._families, tuple(map(len, found.values())))
     targets = _shares(layout, counts, n_rows, prior)
     cells, distance, iterations = fit_potentials(layout, targets, max_iter, tol)

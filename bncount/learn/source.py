@@ -13,7 +13,7 @@ from bncount.core.errors import DataError, check_choice, naming
 from bncount.core.labels import Name, StatesLike, declared_states
 from bncount.core.memory import scratch
 from bncount.core.reindex import Move, move_between
-from bncount.counting import NoRowsError, Unknown, _why_no_rows, _without_available
+from bncount.counting import NoRowsError, Unknown, _why_no_rows, without_available
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.chunk import find_columns
 from bncount.data.chunk_sizes import slices_of
@@ -128,7 +128,7 @@ class Source:
                         raise DataError("the data has no columns to learn from")
                     yield reader.batch(chunk, self._books, given)
         except DataError as error:
-            raise _without_available(error) from None
+            raise without_available(error) from None
 
     def _pieces(self) -> Iterator[Rows]:
         for batch in self._batches:
@@ -157,7 +157,7 @@ class Source:
         for v in np.flatnonzero(codes.max(axis=1) >= batch.sizes).tolist():
             if self._options.missing == "raise":
                 with naming(batch.origin):
-                    raise _without_available(missing_cell_error(self.names[v], "null"))
+                    raise without_available(missing_cell_error(self.names[v], "null"))
             keep &= codes[v] < batch.sizes[v]
         rows = Rows(codes, batch.sizes, weights)
         return rows if keep.all() else rows.take(np.flatnonzero(keep))

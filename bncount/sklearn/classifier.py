@@ -11,7 +11,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, plain
-from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, _check_sizes, count
+from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, check_table_sizes, count
 from bncount.counts import Counts
 from bncount.data.coded import Coded, code_dtype
 from bncount.data.encode import encode
@@ -198,7 +198,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
                 like_codes = self.graph is None and size <= max(_SMALL_CODES, 2 * len(labels))
                 if like_codes or self.min_categories is not None:
                     sizes[node] = size
-        _check_sizes(counts.graph, tuple(sizes.values()), MAX_CELLS)
+        check_table_sizes(counts.graph, tuple(sizes.values()), MAX_CELLS)
         grown = {n: tuple(range(size)) for n, size in sizes.items() if size > len(counts.states[n])}
         return counts._on(dict(counts.states) | grown)
 
