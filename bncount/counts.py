@@ -38,6 +38,7 @@ class Counts(NodeTables):
         n_rows: int | float,
         declared: frozenset[Name],
         residue: np.ndarray | None = None,
+        expected: bool = False,
     ) -> None:
         if cells.dtype.kind == "f":
             check_finite(n_rows, cells)
@@ -48,6 +49,7 @@ class Counts(NodeTables):
         self._declared = declared  # nodes whose states came from `states=`
         # Rounding error that earlier subtractions left in each cell, then in `n_rows`.
         self._residue = residue
+        self._expected = expected  # whether EM filled in some of the cells
 
     @property
     def n_rows(self) -> int | float:
@@ -56,7 +58,22 @@ class Counts(NodeTables):
 
     def score(self, score: Score) -> float:
         """Score the graph by `"loglik"`, `"aic"`, `"bic"`, `"k2"` or a `BDeu`."""
+        self._check_observed()
         return total_score(self._layout, self._cells, self._n_rows, score)
+
+    def _check_observed(self) -> None:
+        if self._expected:
+            raise DataError(
+                "these are EM's expected counts, so a score would take the filled-in cells for"
+                " data; use the log_likelihood of fit_em's result, or the model's on the rows"
+            )
+
+    def _has_whole_rows(self) -> bool:
+        """Whether each table counts every row, as observed. Only then is there a likelihood."""
+        totals = np.add.reduceat(self._cells, self._layout.offsets[:-1])
+        error = _ROUNDING * self._n_rows if self._cells.dtype.kind == "f" else 0
+        error += 0 if self._residue is None else self._residue.sum()
+        return not self._expected and bool((self._n_rows - totals <= error).all())
 
     def __add__(self, other: "Counts") -> "Counts":
         if not isinstance(other, Counts):
@@ -66,7 +83,7 @@ class Counts(NodeTables):
         if total[-1] < 0:
             raise OverflowError("the counts are past the range of int64")
         residue = self._old_error(self._graph, states) + other._old_error(self._graph, states)
-        return self._like(states, total, self._declared & other._declared, residue)
+        return self._like(states, total, self._declared & other._declared, residue, other._expected)
 
     def __radd__(self, other: Any) -> "Counts":
         return self if isinstance(other, int) and other == 0 else NotImplemented
@@ -77,7 +94,9 @@ class Counts(NodeTables):
         states, difference, error = self._difference(other)
         if (difference < 0).any():
             raise self._overdrawn(states, difference)
-        left = self._like(states, difference, self._declared, error * (difference > 0))
+        left = self._like(
+            states, difference, self._declared, error * (difference > 0), other._expected
+        )
         return left._on(self._states)
 
     def __mul__(self, factor: float) -> "Counts":
@@ -89,7 +108,9 @@ class Counts(NodeTables):
         residue = None if self._residue is None else self._residue * scale
         with np.errstate(over="ignore"):
             cells, n_rows = self._cells * scale, self._n_rows * scale
-        return Counts(self._graph, self._states, cells, n_rows, self._declared, residue)
+        return Counts(
+            self._graph, self._states, cells, n_rows, self._declared, residue, self._expected
+        )
 
     __rmul__ = __mul__
 
@@ -131,10 +152,17 @@ class Counts(NodeTables):
         return states, np.where(np.abs(difference) <= error, 0, difference), error
 
     def _like(
-        self, states: States, vector: np.ndarray, declared: frozenset[Name], residue: Any
+        self,
+        states: States,
+        vector: np.ndarray,
+        declared: frozenset[Name],
+        residue: Any,
+        expected: bool = False,
     ) -> "Counts":
-        residue = residue if np.any(residue) else None
-        return Counts(self._graph, states, vector[:-1], vector[-1].item(), declared, residue)
+        residue, expected = residue if np.any(residue) else None, expected or self._expected
+        return Counts(
+            self._graph, states, vector[:-1], vector[-1].item(), declared, residue, expected
+        )
 
     def _on(self, states: States) -> "Counts":
         """The same counts over other states, which must include all that were seen."""

@@ -45,6 +45,16 @@ def test_it_gives_the_library_s_result(flags, options, capsys):
     assert figures["bic"] == pytest.approx(result.log_likelihood - penalty)
 
 
+@pytest.mark.parametrize("weights", ["", "--weights w"])
+@pytest.mark.parametrize("flags", ["--em", "--missing available", "--missing drop"])
+def test_only_whole_rows_show_a_likelihood(flags, weights, capsys):
+    assert fit(f"gaps.csv -o out.npz {flags} {weights}") == 0
+    capsys.readouterr()
+    assert main(["show", "out.npz", "--json"]) == 0
+    shown = json.loads(capsys.readouterr().out).keys() & {"rows", "log_likelihood", "aic", "bic"}
+    assert len(shown) == (4 if "drop" in flags else 1)
+
+
 def test_running_out_is_reported_and_the_model_is_kept(capsys):
     assert fit("gaps.csv --em --max-iter 2 -o out.bif") == 0
     out, err = capsys.readouterr()

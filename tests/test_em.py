@@ -147,6 +147,23 @@ def test_a_fit_resumes_from_its_saved_model(tmp_path):
     assert (rest.model, first.history + rest.history) == (whole.model, whole.history)
 
 
+def test_expected_counts_are_not_scored(tmp_path):
+    model, whole = steps(XY, GAPS).model, bn.count(XY, xy("an by"))
+    bn.save(model, tmp_path / "model.npz")
+    loaded = bn.load(tmp_path / "model.npz")
+    for counts in (
+        model.counts,
+        loaded.counts * 2,
+        whole + model.counts - whole,
+        model.update(xy("an")).counts,
+    ):
+        with pytest.raises(bn.DataError, match="expected counts"):
+            counts.score("bic")
+        with pytest.raises(bn.DataError, match="expected counts"):
+            model.log_likelihood(counts)
+    assert steps(XY, xy("an by")).model.counts.score("bic") == whole.score("bic")
+
+
 def test_a_start_is_matched_by_label():
     states = {"X": ["a", "b"], "Y": ["n", "y"]}
     start = bn.Model(XY, states, {"X": [0.1, 0.9], "Y": [[0.2, 0.8], [0.7, 0.3]]})

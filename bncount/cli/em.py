@@ -1,6 +1,5 @@
 """`bncount fit --em`."""
 
-import math
 import sys
 import warnings
 from argparse import Namespace
@@ -15,6 +14,7 @@ from bncount.counts import Counts
 from bncount.learn import EMResult, fit_em
 from bncount.model import Model
 from bncount.priors import Prior
+from bncount.scores import Scorer
 
 _OPTIONS = "hidden", "start", "seed", "max_iter", "tol"
 
@@ -59,8 +59,8 @@ def _figures(result: EMResult, with_history: bool) -> outputs.Figures:
     return {
         "rows": rows,
         "log_likelihood": total,
-        "aic": total - model.n_parameters,
-        "bic": total - model.n_parameters * math.log(rows) / 2,
+        "aic": total - Scorer("aic", rows).penalty(model.n_parameters),
+        "bic": total - Scorer("bic", rows).penalty(model.n_parameters),
         "iterations": len(result.history),
         "converged": result.converged,
     } | ({"history": result.history} if with_history else {})

@@ -106,9 +106,10 @@ def print_network(
 
 def _figures(source: Graph | Counts | Model) -> dict[str, float]:
     counts = source.counts if isinstance(source, Model) else source
-    figures: dict[str, float] = {}
-    if isinstance(counts, Counts):
-        figures["rows"] = counts.n_rows
+    if not isinstance(counts, Counts):
+        return {}
+    figures = {"rows": counts.n_rows}
+    if counts._has_whole_rows():
         if isinstance(source, Model):
             figures["log_likelihood"] = source.log_likelihood(counts)
         if counts.n_rows:

@@ -77,6 +77,8 @@ def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> dict[str, np
         arrays["counts"] = counts._cells
         header["n_rows"] = counts.n_rows
         header["declared"] = sorted(graph._positions[node] for node in counts._declared)
+        if counts._expected:
+            header["expected"] = True
         if counts._residue is not None:
             arrays["residue"] = counts._residue
     if isinstance(obj, Model):
@@ -153,8 +155,9 @@ def _read_directed(header: Any, arrays: Any, nodes: list[Name], states: States) 
     counts = None
     if "counts" in stored:
         declared = frozenset(nodes[i] for i in header["declared"])
+        residue, expected = stored.get("residue"), bool(header.get("expected"))
         counts = Counts(
-            graph, states, stored["counts"], header["n_rows"], declared, stored.get("residue")
+            graph, states, stored["counts"], header["n_rows"], declared, residue, expected
         )
         if "probabilities" not in stored:
             return counts

@@ -144,7 +144,12 @@ def _iterations(
         if steps.has_gaps:
             filled = observed._cells + expected[:-1]
             counts = Counts(
-                observed.graph, observed._states, filled, observed.n_rows, observed._declared
+                observed.graph,
+                observed._states,
+                filled,
+                observed.n_rows,
+                observed._declared,
+                expected=True,
             )
         model = estimate(counts, prior=prior)
         expected = steps.expect(model._cells)
