@@ -88,13 +88,14 @@ def posterior_batches(
     unknown: Unknown = "raise",
     impossible: Impossible = "raise",
     progress: bool | None = None,
+    in_logs: bool = False,
 ) -> Iterator[np.ndarray]:
     """Yield P(target | row) as `(rows, states)`, some rows at a time, in bounded memory."""
     check_choice("unknown", unknown, "raise", "missing")
     check_choice("impossible", impossible, "raise", "marginal")
     layout, v = model._layout, _position(model, target)
 
-    of_block = partial(posteriors, layout, model._cells, targets=[v])
+    of_block = partial(posteriors, layout, model._cells, targets=[v], in_logs=in_logs)
     done, marginal = 0, None
     for rows, columns, absent in batches_in_reach(model, data, v, unknown, progress):
         for probabilities, ruled_out in map_blocks(of_block, layout, rows, columns, absent):
@@ -106,7 +107,8 @@ def posterior_batches(
                         " impossible='marginal' to ignore the cells of such a row"
                     )
                 marginal = query(model, [target], None).values if marginal is None else marginal
-                probabilities[:, ruled_out] = marginal[:, None]
+                with np.errstate(divide="ignore"):
+                    probabilities.T[ruled_out] = np.log(marginal) if in_logs else marginal
             done += len(ruled_out)
             yield probabilities.T
 

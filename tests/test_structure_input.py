@@ -154,3 +154,22 @@ def test_a_column_given_as_the_weights_is_not_taken_for_a_node():
     frame = pytest.importorskip("pandas").DataFrame({"a": [0, 1], "b": [0, 1], "w": [1, 2]})
     with pytest.raises(bn.DataError, match="pass weights='w'"):
         bn.chow_liu(frame, weights=frame["w"])
+
+
+@pytest.mark.parametrize("read", [bn.chow_liu, bn.encode])
+def test_a_column_that_only_some_files_have_is_refused_in_either_order(read, tmp_path):
+    (short := tmp_path / "short.csv").write_text("x,y\n0,1\n")
+    (long := tmp_path / "long.csv").write_text("y,x,z\n1,0,2\n")
+    with pytest.raises(bn.DataError, match=r"long\.csv.*earlier rows lack the columns \['z'\]"):
+        read([short, long])
+    with pytest.raises(bn.DataError, match=r"short\.csv.*no column 'z'"):
+        read([long, short])
+
+
+@pytest.mark.parametrize("weight", [None, 0.5])
+def test_many_rows_of_few_columns_collapse_to_their_table(weight):
+    codes = np.tile(np.array([[0, 2, 0, 0], [1, 299, 1, 0]], np.uint16), 2**18)
+    weights = weight and np.full(2**20, weight)
+    found = rows.collapsed(rows.Rows(codes, (3, 300), weights))
+    assert (found.codes.T.tolist(), found.sizes) == ([[0, 0], [0, 1], [2, 299]], (3, 300))
+    assert (found.weights / 2**18 / (weight or 1)).tolist() == [1, 2, 1]

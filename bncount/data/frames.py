@@ -3,7 +3,6 @@
 import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -36,6 +35,10 @@ def pandas_chunk(frame: Any, names: Names) -> Chunk:
     return Chunk(columns, len(frame))
 
 
+def pandas_columns(frame: Any) -> list[Raw]:
+    return [_pandas_column(frame._get_column_array(i)) for i in range(frame.shape[1])]
+
+
 def _pandas_column(array: Any) -> Raw:
     if type(array) is sys.modules["pandas"].Categorical:
         return Coded(array.codes, _labels_of(array.dtype.categories), 0, True, True)
@@ -59,14 +62,17 @@ def _labels_of(index: Any) -> list[Label]:
     return labels
 
 
-def polars_chunks(frame: Any, names: Names) -> Iterator[Chunk]:
+def polars_select(frame: Any, names: Names) -> Any:
     positions = find_columns(frame.columns, names)
-    frame = frame if len(positions) == frame.width else frame[:, list(positions.values())]
+    return frame if len(positions) == frame.width else frame[:, list(positions.values())]
+
+
+def polars_chunks(frame: Any, names: Names) -> Iterator[Chunk]:
+    frame = polars_select(frame, names)
     for rows in slices_of(frame.height, rows_per_copy(frame.width)):
         part = frame if rows.stop - rows.start == frame.height else frame[rows]
         columns = dict(zip(part.columns, map(_polars_column, part.get_columns()), strict=True))
-        done = rows.stop / frame.height
-        yield Chunk({name: columns[name] for name in positions}, part.height, done=done)
+        yield Chunk(columns, part.height, done=rows.stop / frame.height)
 
 
 def _polars_column(series: Any) -> Raw:
@@ -80,7 +86,11 @@ def _polars_column(series: Any) -> Raw:
             labels = series.dtype.categories.to_series()[: highest + 1].to_list()
             return from_indices(pa.chunked_array(codes), labels)
     column = pa.chunked_array(series)
-    return replace(from_dictionary(column), are_states=True) if kind is polars.Enum else column
+    if kind is not polars.Enum:
+        return column
+    coded = from_dictionary(column)
+    coded.are_states = True
+    return coded
 
 
 def arrow_chunk(table: Any, names: Names) -> Chunk:
@@ -104,6 +114,8 @@ def mapping_chunks(mapping: Mapping[Name, Any], names: Names) -> list[Chunk]:
 
 
 def raw_column(name: Name, values: Any) -> Raw:
+    if type(values) is Coded or (type(values) is np.ndarray and values.ndim == 1):
+        return values
     refuse_distributed(values)
     if is_tensor(values):
         values = as_array(values)
