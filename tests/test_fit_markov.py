@@ -1,6 +1,6 @@
 """Fitting Markov networks."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -120,6 +120,15 @@ def test_an_optimum_on_the_boundary_with_no_empty_cell():
     network = bn.fit_markov(TRIANGLE, rows)
     assert network.converged
     np.testing.assert_allclose(joint_of(network).ravel() * 8, [0, 3, 1, 1, 1, 1, 1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "prior"), [("soybean", 1e-4), ("mushroom", 1e-8)])
+def test_sparse_data_with_a_small_prior_converges(public_data, name, prior):
+    rows = bn.encode(public_data / "tables" / f"{name}.csv.gz")
+    *features, label = rows.states
+    cliques = [*pairwise(features), *((label, feature) for feature in features)]
+    cliques = cliques if name == "soybean" else combinations(features[:6], 2)
+    assert bn.fit_markov(cliques, rows, prior=prior, missing="drop").converged
 
 
 def test_a_short_memory_of_steps_wraps_around(monkeypatch):

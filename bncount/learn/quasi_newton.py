@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_STEPS, _LEAST_STEPS = 200, 4  # to remember; hard fits take half as long with 200 as with 20
+_MOST_STEPS, _LEAST_STEPS = 500, 4  # to remember; sparse data with a small prior needs hundreds
 _MEMORY_CELLS = 2**23
 _LONGEST_STEP = 3.0  # in any log-potential
+_DAMPING = 0.003  # of the greatest gradient, added to each cell's curvature
 _MOST_TRIALS = 20
 _TINY = 1e-280
 
@@ -39,10 +40,14 @@ def descend(
 
 
 def _proportional_scale(marginals: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """What turns the gradient into ln(marginals / targets)."""
+    """What turns the gradient into ln(marginals / targets), except in cells far below the error.
+
+    The loss hardly feels those, so whole steps there would add up until potentials underflow.
+    """
     ours, theirs = np.maximum(marginals, _TINY), np.maximum(targets, _TINY)
     apart = np.abs(ours - theirs) > 1e-6 * theirs
-    return np.divide(np.log(ours / theirs), ours - theirs, out=1 / theirs, where=apart)
+    curvature = np.divide(ours - theirs, np.log(ours / theirs), out=theirs.copy(), where=apart)
+    return 1 / (curvature + _DAMPING * np.abs(ours - theirs).max())
 
 
 def _line_search(
