@@ -68,12 +68,14 @@ class Counts(NodeTables):
                 " data; use the log_likelihood of fit_em's result, or the model's on the rows"
             )
 
+    def _totals(self) -> np.ndarray:
+        return np.add.reduceat(self._cells, self._layout.offsets[:-1])
+
     def _has_whole_rows(self) -> bool:
         """Whether each table counts every row, as observed. Only then is there a likelihood."""
-        totals = np.add.reduceat(self._cells, self._layout.offsets[:-1])
         error = _ROUNDING * self._n_rows if self._cells.dtype.kind == "f" else 0
         error += 0 if self._residue is None else self._residue.sum()
-        return not self._expected and bool((self._n_rows - totals <= error).all())
+        return not self._expected and bool((self._n_rows - self._totals() <= error).all())
 
     def __add__(self, other: "Counts") -> "Counts":
         if not isinstance(other, Counts):

@@ -198,6 +198,52 @@ def test_symmetry_is_broken_wherever_it_comes_from():
     assert results[1] == results[2] != bn.fit_em(CLASSES, columns, seed=1)
 
 
+@pytest.fixture(scope="module")
+def linked():
+    """Four noisy copies of one coin."""
+    rng = np.random.default_rng(0)
+    return (rng.integers(2, size=(2000, 1)) ^ (rng.random((2000, 4)) < 0.1)).astype(int)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chain_of_hidden_variables_carries_the_link(linked, seed):
+    chain = itertools.pairwise([0, *"ABCDEF", 1])
+    result = bn.fit_em(chain, linked, states=dict.fromkeys("ABCDEF", 2), seed=seed)
+    best = bn.count([(0, 1)], linked).score("loglik")
+    assert (result.converged, result.log_likelihood) == (True, pytest.approx(best, abs=0.1))
+
+
+def test_a_variable_never_seen_with_its_children_does_not_stick(linked):
+    data = {i: [*linked[:, i].tolist(), None, None] for i in range(4)}
+    apart = bn.fit_em(CLASSES.graph, data | {"H": [None] * 2000 + [0, 1]})
+    assert apart.log_likelihood == pytest.approx(bn.fit_em(CLASSES, linked).log_likelihood, abs=2)
+
+
+def test_small_gains_near_a_saddle_are_not_convergence(linked):
+    tables = {"H": [0.5, 0.5]} | {i: [[0.5, 0.5], [0.50001, 0.49999]] for i in range(4)}
+    result = bn.fit_em(CLASSES, linked, start=bn.Model(CLASSES.graph, CLASSES.states, tables))
+    assert np.diff(result.history)[0] / 2000 < 1e-6
+    assert result.converged
+    assert result.log_likelihood == pytest.approx(bn.fit_em(CLASSES, linked).log_likelihood)
+
+
+def test_a_misspelt_column_is_no_hidden_variable(tmp_path):
+    model = bn.fit([("rain", "wet")], {"rain": [0, 1], "wet": [0, 1]}, prior=1)
+    data = {"rain": [0, 1], "wte": [0, 1]}
+    pacsv.write_csv(pa.table(data), tmp_path / "rows.csv")
+    for rows in data, tmp_path / "rows.csv":
+        for graph, options in [
+            (model, {}),
+            (model.graph, {"start": model}),
+            (model.graph, {"states": model.states}),
+        ]:
+            with pytest.raises(bn.DataError, match=r"no column 'wet', but has \['wte'\].*hidden="):
+                steps(graph, rows, **options)
+        expected = steps(model, {"rain": [0, 1]})
+        assert steps(model, rows, hidden=["wet"]) == expected
+        assert steps(model.graph, rows, states={"wet": 2}) == expected
+
+
 def test_many_children_do_not_underflow():
     rng = np.random.default_rng(0)
     group = np.arange(40) % 2

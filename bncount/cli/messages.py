@@ -5,7 +5,7 @@ import re
 MISTAKES = (ValueError, OSError, OverflowError, MemoryError, ModuleNotFoundError)
 
 _KEYWORDS = (
-    "delimiter|forbidden|given|impossible|max_cells|max_iter|max_parents|missing|na_values|prior"
+    "delimiter|forbidden|given|hidden|impossible|max_cells|max_iter|max_parents|missing|na_values|prior"
     "|required|start|states|tol|unknown"
 )
 # A keyword stands after a space, while users' own text follows a quote.

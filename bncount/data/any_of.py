@@ -49,11 +49,21 @@ class AnyOf(EachRow):
 
 
 class AllBut(AnyOf):
-    """Names to learn from, of which only those that are `optional` may be absent."""
+    """Names to learn from, of which only those that are `optional` may be absent.
 
-    def __init__(self, names: Sequence[Name], optional: Collection[Name]) -> None:
-        super().__init__(names, names, None)
-        self.optional = optional
+    Beside columns that are not `known`, one of which may be its misspelling, it takes a name that
+    is also `meant` to be absent.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[Name],
+        known: Collection[Name],
+        optional: Collection[Name],
+        meant: Collection[Name],
+    ) -> None:
+        super().__init__(names, known, None)
+        self.optional, self.meant = optional, meant
 
     def among(
         self, present: Sequence[Name], spell: Callable[[Name], Name] = lambda name: name
@@ -64,6 +74,14 @@ class AllBut(AnyOf):
                 f"the data has no column {min(absent, key=self.index)!r}; its columns are"
                 f" {preview(present)}. A hidden variable needs its labels in states="
             )
+        if absent := set(self).difference(found, self.meant):
+            known = set(map(spell, self.known))
+            if strangers := [name for name in present if name not in known]:
+                raise DataError(
+                    f"the data has no column {min(absent, key=self.index)!r}, but has"
+                    f" {preview(strangers)}, which the graph lacks; rename its column, or name a"
+                    " hidden variable in hidden="
+                )
         return found
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from bncount.core.display import counted
 from bncount.core.errors import DataError, check_choice, check_stopping, preview
 from bncount.core.graph import as_graph
-from bncount.core.labels import Name, StatesLike
+from bncount.core.labels import Name, StatesLike, declared_states
 from bncount.counting import MAX_CELLS, Unknown, check_declared, check_table_sizes, known_states
 from bncount.counts import Counts
 from bncount.data.progress import Progress
@@ -67,8 +68,9 @@ def fit_em(
             a smoothed estimate from the rows in which each family is complete.
         seed: For the noise that tells a hidden variable's states apart at the start.
         max_iter: The most iterations. If they run out, there is a RuntimeWarning.
-        tol: Stop once an iteration gains less than this for each row. 0 runs all iterations.
-        hidden: Nodes whose columns are not read, even if the data has them.
+        tol: Stop once an iteration gains less than this for each row; with hidden variables,
+            once all further iterations seem to. 0 runs all iterations.
+        hidden: Hidden variables by name. Their columns are not read, even if the data has them.
     """
     check_choice("unknown", unknown, "raise", "missing")
     check_stopping(max_iter, tol)
@@ -76,26 +78,43 @@ def fit_em(
     prior, rng = checked_prior(prior, reading.graph), np.random.default_rng(seed)
 
     history: list[float] = []
+    gains: list[float] = []
     with (
         steps_on(data, reading, progress) as steps,
         closing(Progress(progress, "iterations")) as bar,
     ):
         cells = starting_cells(start, steps.observed, steps.seen(), rng)
         iterations, converged = _iterations(steps, prior, cells), False
+        is_latent = not steps.observed._totals().all()  # some family is never seen whole
         while len(history) < max_iter and not (tol and converged):
             model, total, objective, gain = next(iterations)
             history.append(objective)
-            converged = bool(gain < tol) or not steps.has_gaps
+            gains.append(gain)
+            converged = not steps.has_gaps or (
+                _has_settled(gains, tol) if is_latent else gain < tol
+            )
             bar.update(len(history), len(history) / max_iter)
     if tol and not converged:
         warnings.warn(
             f"EM has not converged after max_iter={max_iter:,}: the last iteration gained"
-            f" {gain:.2g} a row, and tol= is {tol:g}. Allow more, or go on from this model"
-            " with start=",
+            f" {gain:.2g} a row, and over tol={tol:g} may be left. Allow more, or go on from this"
+            " model with start=",
             RuntimeWarning,
             stacklevel=2,
         )
     return EMResult(model, tuple(history), converged, total)
+
+
+def _has_settled(gains: list[float], tol: float) -> bool:
+    """Whether a gain and those to come, if they keep shrinking at its rate, sum to under `tol`.
+
+    Hidden variables start near a saddle, where gains are tiny and yet level or growing. It has to
+    hold twice, since the first gain mostly undoes the noise of the start.
+    """
+    return len(gains) > 2 and all(
+        gain < tol and (gain < _ROUNDING or gain < tol * (1 - gain / max(last, gain)))
+        for last, gain in pairwise(gains[-3:])
+    )
 
 
 def _reading(
@@ -108,7 +127,8 @@ def _reading(
     max_cells: int,
 ) -> Reading:
     """Check what can be checked before the pass, which may be the data's only one."""
-    declared, graph = known_states(graph, states), as_graph(graph)
+    named, declared = set(declared_states(states)), known_states(graph, states)
+    graph = as_graph(graph)
     check_declared(graph, declared)
     if start is not None:
         check_start(start, graph, declared)
@@ -123,7 +143,8 @@ def _reading(
             f"all nodes are hidden, so there is nothing to learn from: {preview(hidden)}"
         )
     check_table_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
-    return Reading(graph, declared, frozenset(hidden), weights, unknown, max_cells)
+    singled_out = frozenset(() if named >= set(graph.nodes) else named)
+    return Reading(graph, declared, frozenset(hidden), singled_out, weights, unknown, max_cells)
 
 
 def _iterations(
@@ -157,5 +178,5 @@ def _iterations(
         objective = total + log_likelihood(pseudo, model._cells)
         if 0 < before - objective < _ROUNDING * (observed.n_rows - objective):
             objective = before
-        yield model, total, objective, abs(objective - before) / observed.n_rows
+        yield model, total, objective, float(abs(objective - before) / observed.n_rows)
         before = objective

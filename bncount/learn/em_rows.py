@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     graph: Graph
     declared: Mapping[Name, Sequence[Label]]
     hidden: Collection[Name]
+    singled_out: Collection[Name]  # by a `states=` that leaves other nodes out
     weights: Any
     unknown: Unknown
     max_cells: int
@@ -41,7 +42,8 @@ class Reading(NamedTuple):
         """A node with declared states may have no column."""
         names = [node for node in self.graph.nodes if node not in self.hidden]
         named = [self.weights] if self.weights is not None and names_a_column(self.weights) else []
-        return AllBut(list(dict.fromkeys(names + named)), self.declared.keys() - named)
+        wanted, optional = list(dict.fromkeys(names + named)), self.declared.keys() - named
+        return AllBut(wanted, [*wanted, *self.hidden], optional, self.singled_out)
 
 
 class GapRows:
@@ -67,7 +69,7 @@ class GapRows:
 
     def read(self, data: Any, reading: Reading, progress: bool | None) -> Counts:
         """Keep the rows that have gaps. Return each family's counts where it has none."""
-        graph, declared, _, weights, unknown, max_cells = reading
+        graph, declared, *_, weights, unknown, max_cells = reading
         books = [Codebook(node, declared.get(node), "available", unknown) for node in graph.nodes]
         request = graph_request(graph, declared, weights, "available", unknown, max_cells)
         batches = request.within_limit(_batches(data, reading, books, progress))

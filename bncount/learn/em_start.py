@@ -1,6 +1,6 @@
 """The tables that EM starts from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from bncount.inference.pruning import children_of
 from bncount.model import Model
 
 _SMOOTHING = 0.01  # of the rows, added to each table, since EM never leaves a probability of 0
-_NOISE_SHAPE = 2.0  # of a gamma distribution; with milder noise, the first gains can be under tol
+_NOISE_SHAPE = 2.0  # of a gamma distribution; milder noise starts too near the saddle
+_COUPLING = 5.0  # roughly the odds that a hidden child's state matches its parent's
 
 
 def check_start(start: Any, graph: Graph, declared: Mapping[Name, Sequence[Label]]) -> None:
@@ -46,7 +47,10 @@ def starting_cells(
         cells = normalized(layout, cells / observed.n_rows + _SMOOTHING * _spread(layout, seen))
     else:
         cells = start._aligned(start._cells, observed.graph, observed._states).copy()
-    return normalized(layout, cells) if _break_ties(layout, cells, seen, rng) else cells
+    tied = list(_ties(observed, cells, seen))
+    for table, states, is_hidden in tied:
+        table[states] *= _noise(table[states].shape, is_hidden, rng)
+    return normalized(layout, cells) if tied else cells
 
 
 def _spread(layout: Layout, seen: list[np.ndarray]) -> np.ndarray:
@@ -58,13 +62,21 @@ def _spread(layout: Layout, seen: list[np.ndarray]) -> np.ndarray:
     return flatten(tables)
 
 
-def _break_ties(
-    layout: Layout, cells: np.ndarray, seen: list[np.ndarray], rng: np.random.Generator
-) -> bool:
-    """EM cannot part two unobserved states that have the same effects, so add noise to those."""
-    tied = []
+def _ties(
+    observed: Counts, cells: np.ndarray, seen: list[np.ndarray]
+) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+    """EM cannot part states that have the same effects, unless the data shows their effects.
+
+    Yield each child's table with its parent's axis first, those states, and whether it is hidden.
+    """
+    layout = observed._layout
     for v, children in sorted(children_of(layout).items()):
-        if len(unseen := np.flatnonzero(seen[v] == 0)) < 2 or not children:
+        is_apart = (  # it could explain how its neighbours are linked, but is never seen with them
+            len(children) + len(layout.families[v]) > 2
+            and any(seen[c].any() for c in children)
+            and not any(layout.table(observed._cells, c).any() for c in children)
+        )
+        if len(unseen := np.flatnonzero((seen[v] == 0) | is_apart)) < 2 or not children:
             continue
         tables = [layout.table(cells, c).swapaxes(0, layout.families[c].index(v)) for c in children]
         effects = np.hstack([table[unseen].reshape(len(unseen), -1) for table in tables])
@@ -72,7 +84,15 @@ def _break_ties(
             effects.astype(np.float32), return_inverse=True, return_counts=True, axis=0
         )
         if len(states := unseen[times[kinds] > 1]):
-            tied += [(table, states) for table in tables]
-    for table, states in tied:
-        table[states] *= rng.gamma(_NOISE_SHAPE, size=(len(states), *table.shape[1:]))
-    return bool(tied)
+            for child, table in zip(children, tables, strict=True):
+                yield table, states, not seen[child].any()
+
+
+def _noise(shape: tuple[int, ...], is_hidden: bool, rng: np.random.Generator) -> np.ndarray:
+    """Along a chain of hidden variables, the product of random links would pass on no signal."""
+    noise = rng.gamma(_NOISE_SHAPE, size=shape)
+    if is_hidden:
+        kinds = min(shape[0], shape[-1])
+        parent, *_, child = np.indices(shape, sparse=True)
+        noise *= np.where((parent - child) % kinds, 1, _COUPLING * kinds)
+    return noise

@@ -87,7 +87,7 @@ class ClusterSteps:
     """Each step is a job that reads the whole frame, so no rows leave their workers."""
 
     def __init__(self, frame: Any, reading: Reading) -> None:
-        graph, declared, _, weights, unknown, max_cells = reading
+        graph, declared, *_, weights, unknown, max_cells = reading
         present = set(reading.columns().among(list(frame.columns)))
         nodes = [node for node in graph.nodes if node in present]
         self._frame, self._columns = frame, columns_to_read(nodes, weights)
