@@ -121,7 +121,7 @@ def _as_bytes(values: np.ndarray) -> np.ndarray | None:
 def _code_small_floats(values: np.ndarray) -> Coded | None:
     """Code whole numbers from 0 to 127, and NaN, reading memory once."""
     codes = np.empty(len(values), np.int8)
-    for rows in slices_of(len(values), PIECE // 4):
+    for rows in slices_of(len(values), PIECE):
         with np.errstate(invalid="ignore"):
             codes[rows] = filled = np.fmax(values[rows], -1)
             if np.fmin.reduce(values[rows]) < 0 or (codes[rows] != filled).any():
@@ -202,8 +202,10 @@ def _by_hashing(column: Any) -> Coded:
 
 
 def _python_values(array: Any) -> list[Any]:
-    from_pandas = getattr(array.type, "extension_name", "").startswith("pandas.")
-    return array.to_pandas().tolist() if from_pandas else array.to_pylist()  # intervals, periods
+    if getattr(array.type, "extension_name", "").startswith("pandas."):  # intervals, periods
+        present = iter(array.drop_null().to_pandas())  # pandas would make an interval of a null
+        return [next(present) if valid else None for valid in array.is_valid().to_pylist()]
+    return list(np.asarray(array)) if array.type == pa.float32() else array.to_pylist()
 
 
 def from_dictionary(column: Any) -> Coded:

@@ -12,7 +12,7 @@ import numpy as np
 from bncount.core.display import counted
 from bncount.core.errors import DataError, check_choice, check_stopping, preview
 from bncount.core.graph import as_graph
-from bncount.core.labels import Name, StatesLike, declared_states
+from bncount.core.labels import Name, StatesLike
 from bncount.counting import MAX_CELLS, Unknown, check_declared, check_table_sizes, known_states
 from bncount.counts import Counts
 from bncount.data.progress import Progress
@@ -91,7 +91,7 @@ def fit_em(
             history.append(objective)
             gains.append(gain)
             converged = not steps.has_gaps or (
-                _has_settled(gains, tol) if is_latent else gain < tol
+                _has_settled(gains, tol) if is_latent else bool(gain < tol)
             )
             bar.update(len(history), len(history) / max_iter)
     if tol and not converged:
@@ -127,8 +127,7 @@ def _reading(
     max_cells: int,
 ) -> Reading:
     """Check what can be checked before the pass, which may be the data's only one."""
-    named, declared = set(declared_states(states)), known_states(graph, states)
-    graph = as_graph(graph)
+    declared, graph = known_states(graph, states), as_graph(graph)
     check_declared(graph, declared)
     if start is not None:
         check_start(start, graph, declared)
@@ -143,7 +142,8 @@ def _reading(
             f"all nodes are hidden, so there is nothing to learn from: {preview(hidden)}"
         )
     check_table_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
-    singled_out = frozenset(() if named >= set(graph.nodes) else named)
+    named = frozenset(states or ())
+    singled_out = frozenset() if named.issuperset(graph.nodes) else named
     return Reading(graph, declared, frozenset(hidden), singled_out, weights, unknown, max_cells)
 
 
