@@ -8,7 +8,7 @@ import numpy as np
 from bncount.core.errors import DataError, check_choice
 from bncount.core.table import Table
 from bncount.core.tables import Tables
-from bncount.counting import NoRowsError, Request, Unknown, _without_available
+from bncount.counting import NoRowsError, Request, Unknown, without_available
 from bncount.counts import Counts
 from bncount.data.dataset import Dataset
 from bncount.predicting import query
@@ -35,6 +35,7 @@ class Distribution(Tables):
         if isinstance(data, Counts):
             if weights is not None:
                 raise TypeError("weights= applies to rows, not Counts; pass it to count()")
+            data._check_observed()
             return log_likelihood(self._cells_of(data), self._cells)
         check_choice("missing", missing, "sum", "drop", "raise")
         # Counting is faster, above all on a GPU, but it cannot sum gaps out.
@@ -50,7 +51,7 @@ class Distribution(Tables):
                 return 0.0
             raise
         except DataError as error:
-            raise _without_available(error) from None
+            raise without_available(error) from None
         return log_likelihood(cells, self._cells) - n_rows * self._log_total
 
     def log_prob(

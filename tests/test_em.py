@@ -147,6 +147,23 @@ def test_a_fit_resumes_from_its_saved_model(tmp_path):
     assert (rest.model, first.history + rest.history) == (whole.model, whole.history)
 
 
+def test_expected_counts_are_not_scored(tmp_path):
+    model, whole = steps(XY, GAPS).model, bn.count(XY, xy("an by"))
+    bn.save(model, tmp_path / "model.npz")
+    loaded = bn.load(tmp_path / "model.npz")
+    for counts in (
+        model.counts,
+        loaded.counts * 2,
+        whole + model.counts - whole,
+        model.update(xy("an")).counts,
+    ):
+        with pytest.raises(bn.DataError, match="expected counts"):
+            counts.score("bic")
+        with pytest.raises(bn.DataError, match="expected counts"):
+            model.log_likelihood(counts)
+    assert steps(XY, xy("an by")).model.counts.score("bic") == whole.score("bic")
+
+
 def test_a_start_is_matched_by_label():
     states = {"X": ["a", "b"], "Y": ["n", "y"]}
     start = bn.Model(XY, states, {"X": [0.1, 0.9], "Y": [[0.2, 0.8], [0.7, 0.3]]})
@@ -179,6 +196,52 @@ def test_symmetry_is_broken_wherever_it_comes_from():
     best = CLASSES.log_likelihood(columns | {"H": [None] * 5000})
     assert all(best < result.log_likelihood < best + 20 for result in results)
     assert results[1] == results[2] != bn.fit_em(CLASSES, columns, seed=1)
+
+
+@pytest.fixture(scope="module")
+def linked():
+    """Four noisy copies of one coin."""
+    rng = np.random.default_rng(0)
+    return (rng.integers(2, size=(2000, 1)) ^ (rng.random((2000, 4)) < 0.1)).astype(int)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chain_of_hidden_variables_carries_the_link(linked, seed):
+    chain = itertools.pairwise([0, *"ABCDEF", 1])
+    result = bn.fit_em(chain, linked, states=dict.fromkeys("ABCDEF", 2), seed=seed)
+    best = bn.count([(0, 1)], linked).score("loglik")
+    assert (result.converged, result.log_likelihood) == (True, pytest.approx(best, abs=0.1))
+
+
+def test_a_variable_never_seen_with_its_children_does_not_stick(linked):
+    data = {i: [*linked[:, i].tolist(), None, None] for i in range(4)}
+    apart = bn.fit_em(CLASSES.graph, data | {"H": [None] * 2000 + [0, 1]})
+    assert apart.log_likelihood == pytest.approx(bn.fit_em(CLASSES, linked).log_likelihood, abs=2)
+
+
+def test_small_gains_near_a_saddle_are_not_convergence(linked):
+    tables = {"H": [0.5, 0.5]} | {i: [[0.5, 0.5], [0.50001, 0.49999]] for i in range(4)}
+    result = bn.fit_em(CLASSES, linked, start=bn.Model(CLASSES.graph, CLASSES.states, tables))
+    assert np.diff(result.history)[0] / 2000 < 1e-6
+    assert result.converged
+    assert result.log_likelihood == pytest.approx(bn.fit_em(CLASSES, linked).log_likelihood)
+
+
+def test_a_misspelt_column_is_no_hidden_variable(tmp_path):
+    model = bn.fit([("rain", "wet")], {"rain": [0, 1], "wet": [0, 1]}, prior=1)
+    data = {"rain": [0, 1], "wte": [0, 1]}
+    pacsv.write_csv(pa.table(data), tmp_path / "rows.csv")
+    for rows in data, tmp_path / "rows.csv":
+        for graph, options in [
+            (model, {}),
+            (model.graph, {"start": model}),
+            (model.graph, {"states": model.states}),
+        ]:
+            with pytest.raises(bn.DataError, match=r"no column 'wet', but has \['wte'\].*hidden="):
+                steps(graph, rows, **options)
+        expected = steps(model, {"rain": [0, 1]})
+        assert steps(model, rows, hidden=["wet"]) == expected
+        assert steps(model.graph, rows, states={"wet": 2}) == expected
 
 
 def test_many_children_do_not_underflow():

@@ -5,8 +5,8 @@ import re
 MISTAKES = (ValueError, OSError, OverflowError, MemoryError, ModuleNotFoundError)
 
 _KEYWORDS = (
-    "columns|delimiter|forbidden|given|impossible|max_cells|max_iter|max_parents|missing|na_values|prior"
-    "|required|start|states|tol|unknown"
+    "columns|delimiter|forbidden|given|hidden|impossible|max_cells|max_iter|max_parents|missing"
+    "|na_values|prior|required|start|states|tol|unknown"
 )
 # A keyword stands after a space, while users' own text follows a quote.
 _KEYWORD = re.compile(rf"(?<!\S)({_KEYWORDS})=(?:'(\w+)'|([\d,]*\d)|(?![^\s;,.)]))")

@@ -1,22 +1,19 @@
 """Expectation-maximization, for missing cells and hidden variables."""
 
-import math
-import operator
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from numbers import Real
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bncount.core.display import counted
-from bncount.core.errors import DataError, check_choice, preview
+from bncount.core.errors import DataError, check_choice, check_stopping, preview
 from bncount.core.graph import as_graph
-from bncount.core.labels import Label, Name, StatesLike, declared_states
-from bncount.core.tables import NodeTables
-from bncount.counting import MAX_CELLS, Unknown, _check_declared, _check_sizes
+from bncount.core.labels import Name, StatesLike
+from bncount.counting import MAX_CELLS, Unknown, check_declared, check_table_sizes, known_states
 from bncount.counts import Counts
 from bncount.data.progress import Progress
 from bncount.learn.em_rows import Reading
@@ -71,38 +68,53 @@ def fit_em(
             a smoothed estimate from the rows in which each family is complete.
         seed: For the noise that tells a hidden variable's states apart at the start.
         max_iter: The most iterations. If they run out, there is a RuntimeWarning.
-        tol: Stop once an iteration gains less than this for each row. 0 runs all iterations.
-        hidden: Nodes whose columns are not read, even if the data has them.
+        tol: Stop once an iteration gains less than this for each row; with hidden variables,
+            once all further iterations seem to. 0 runs all iterations.
+        hidden: Hidden variables by name. Their columns are not read, even if the data has them.
     """
     check_choice("unknown", unknown, "raise", "missing")
-    if operator.index(max_iter) < 1:
-        raise ValueError(f"max_iter= must be 1 or more, not {max_iter}")
-    if not isinstance(tol, Real) or not 0 <= tol < math.inf:
-        raise ValueError(f"tol= must be a finite number of 0 or more, not {tol!r}")
+    check_stopping(max_iter, tol)
     reading = _reading(graph, states, start, hidden, weights, unknown, max_cells)
     prior, rng = checked_prior(prior, reading.graph), np.random.default_rng(seed)
 
     history: list[float] = []
+    gains: list[float] = []
     with (
         steps_on(data, reading, progress) as steps,
         closing(Progress(progress, "iterations")) as bar,
     ):
         cells = starting_cells(start, steps.observed, steps.seen(), rng)
         iterations, converged = _iterations(steps, prior, cells), False
+        is_latent = not steps.observed._totals().all()  # some family is never seen whole
         while len(history) < max_iter and not (tol and converged):
             model, total, objective, gain = next(iterations)
             history.append(objective)
-            converged = bool(gain < tol) or not steps.has_gaps
+            gains.append(gain)
+            converged = not steps.has_gaps or (
+                _has_settled(gains, tol) if is_latent else bool(gain < tol)
+            )
             bar.update(len(history), len(history) / max_iter)
     if tol and not converged:
         warnings.warn(
             f"EM has not converged after max_iter={max_iter:,}: the last iteration gained"
-            f" {gain:.2g} a row, and tol= is {tol:g}. Allow more, or go on from this model"
-            " with start=",
+            f" {gain:.2g} a row, and over tol={tol:g} may be left. Allow more, or go on from this"
+            " model with start=",
             RuntimeWarning,
             stacklevel=2,
         )
     return EMResult(model, tuple(history), converged, total)
+
+
+def _has_settled(gains: list[float], tol: float) -> bool:
+    """Whether a gain and those to come, if they keep shrinking at its rate, sum to under `tol`.
+
+    Hidden variables start near a saddle, where gains are tiny and yet level or growing. It has to
+    hold twice, since the first gain mostly undoes the noise of the start.
+    """
+    return len(gains) > 2 and all(
+        gain < tol and (gain < _ROUNDING or gain < tol * (1 - gain / max(last, gain)))
+        for last, gain in pairwise(gains[-3:])
+    )
 
 
 def _reading(
@@ -115,12 +127,8 @@ def _reading(
     max_cells: int,
 ) -> Reading:
     """Check what can be checked before the pass, which may be the data's only one."""
-    declared: dict[Name, Sequence[Label]] = (
-        dict(graph.states) if isinstance(graph, NodeTables) else {}
-    )
-    declared |= declared_states(states)
-    graph = as_graph(graph)
-    _check_declared(graph, declared)
+    declared, graph = known_states(graph, states), as_graph(graph)
+    check_declared(graph, declared)
     if start is not None:
         check_start(start, graph, declared)
         declared = dict(start.states) | declared
@@ -133,8 +141,10 @@ def _reading(
         raise DataError(
             f"all nodes are hidden, so there is nothing to learn from: {preview(hidden)}"
         )
-    _check_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
-    return Reading(graph, declared, frozenset(hidden), weights, unknown, max_cells)
+    check_table_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
+    named = frozenset(states or ())
+    singled_out = frozenset() if named.issuperset(graph.nodes) else named
+    return Reading(graph, declared, frozenset(hidden), singled_out, weights, unknown, max_cells)
 
 
 def _iterations(
@@ -155,7 +165,12 @@ def _iterations(
         if steps.has_gaps:
             filled = observed._cells + expected[:-1]
             counts = Counts(
-                observed.graph, observed._states, filled, observed.n_rows, observed._declared
+                observed.graph,
+                observed._states,
+                filled,
+                observed.n_rows,
+                observed._declared,
+                expected=True,
             )
         model = estimate(counts, prior=prior)
         expected = steps.expect(model._cells)
@@ -163,5 +178,5 @@ def _iterations(
         objective = total + log_likelihood(pseudo, model._cells)
         if 0 < before - objective < _ROUNDING * (observed.n_rows - objective):
             objective = before
-        yield model, total, objective, abs(objective - before) / observed.n_rows
+        yield model, total, objective, float(abs(objective - before) / observed.n_rows)
         before = objective

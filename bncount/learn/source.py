@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from bncount.core.errors import DataError, check_choice, naming
-from bncount.core.graph import _names
+from bncount.core.graph import as_names
 from bncount.core.labels import Name, StatesLike, are_settled, declared_states, plain
 from bncount.core.reindex import Move, move_between
-from bncount.counting import NoRowsError, Unknown, _why_no_rows, _without_available
+from bncount.counting import NoRowsError, Unknown, _why_no_rows, without_available
 from bncount.counts import check_finite
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.chunk import find_columns
@@ -42,7 +42,7 @@ class Options(NamedTuple):
 def chosen(columns: Iterable[Name] | None, *also: Name) -> list[Name] | None:
     if columns is None:
         return None
-    if not (names := _names(columns, "columns=")):
+    if not (names := as_names(columns, "columns=")):
         raise ValueError("columns= is empty; leave it out to learn from every column")
     return list(dict.fromkeys([*names, *map(plain, also)]))
 
@@ -131,7 +131,7 @@ class Source:
                         raise DataError("the data has no columns to learn from")
                     yield reader.batch(chunk, self._books, given)
         except DataError as error:
-            raise _without_available(error) from None
+            raise without_available(error) from None
 
     def _pieces(self) -> Iterator[Rows]:
         for batch in self._batches:
@@ -157,7 +157,7 @@ class Source:
         for v in np.flatnonzero(codes.max(axis=1) >= batch.sizes).tolist():
             if self._options.missing == "raise":
                 with naming(batch.origin):
-                    raise _without_available(missing_cell_error(self.names[v], "null"))
+                    raise without_available(missing_cell_error(self.names[v], "null"))
             keep &= codes[v] < batch.sizes[v]
         rows = Rows(codes, batch.sizes, weights)
         return rows if keep.all() else rows.take(np.flatnonzero(keep))
