@@ -12,10 +12,10 @@ from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.cliques import Cliques
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
-from bncount.core.labels import Label, Name, States, StatesLike, declared_states
+from bncount.core.labels import Label, Name, States, StatesLike
 from bncount.core.layout import flatten, occurring, shared_layout
 from bncount.core.reindex import Move, move_between, reindex
-from bncount.core.tables import Tables
+from bncount.core.tables import known_states
 from bncount.counts import Counts, check_finite
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.codebook import Codebook
@@ -28,7 +28,7 @@ Unknown: TypeAlias = Literal["raise", "missing"]
 
 MAX_CELLS = 2**28
 _INDEXABLE_CELLS = 2**30
-_MOST_PARENTS = MOST_AXES - 2
+MOST_PARENTS = MOST_AXES - 2
 
 
 class NoRowsError(DataError):
@@ -67,11 +67,6 @@ def count(
     graph = as_graph(graph)
     request = graph_request(graph, declared, weights, missing, unknown, max_cells)
     return Counts(graph, *request.run(data, progress))
-
-
-def known_states(source: Any, states: StatesLike | None) -> dict[Name, Sequence[Label]]:
-    """The states that a model brings, overridden by those of `states=`."""
-    return {**(source.states if isinstance(source, Tables) else {}), **declared_states(states)}
 
 
 class Counted(NamedTuple):
@@ -145,7 +140,7 @@ class Request:
     def finish(self, tally: Tally) -> Counted:
         books, tables, n_rows = tally
         if not n_rows:
-            raise NoRowsError(_why_no_rows(bool(tables), self.weights is not None, self.missing))
+            raise no_rows_error(bool(tables), self.weights is not None, self.missing)
         check_finite(n_rows)
         final, moves = {}, []
         # With "drop" it is as if the dropped rows were never there.
@@ -226,18 +221,18 @@ def check_table_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> N
 def _check_parents(graph: Graph) -> None:
     """Only parents with one state get this far."""
     *parents, node = max(graph._families, key=len)
-    if len(parents) > _MOST_PARENTS:
+    if len(parents) > MOST_PARENTS:
         raise DataError(
-            f"{graph.nodes[node]!r} has {len(parents)} parents, over the limit of {_MOST_PARENTS};"
+            f"{graph.nodes[node]!r} has {len(parents)} parents, over the limit of {MOST_PARENTS};"
             " remove those that have only one state"
         )
 
 
-def _why_no_rows(any_read: bool, weighted: bool, missing: str) -> str:
+def no_rows_error(any_read: bool, weighted: bool, missing: str) -> NoRowsError:
     if not any_read:
-        return "the data has no rows"
+        return NoRowsError("the data has no rows")
     causes = ["a missing cell"] * (missing == "drop") + ["the weight 0"] * weighted
-    return f"no rows are left to count: each has {' or '.join(causes)}"
+    return NoRowsError(f"no rows are left to count: each has {' or '.join(causes)}")
 
 
 def without_available(error: DataError) -> DataError:

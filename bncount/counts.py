@@ -8,10 +8,10 @@ import numpy as np
 
 from bncount.core.display import counted
 from bncount.core.errors import DataError, preview
-from bncount.core.graph import Graph
+from bncount.core.graph import Graph, in_only_one
 from bncount.core.labels import Name, States, union
 from bncount.core.tables import NodeTables
-from bncount.scores import Score, total_score
+from bncount.scores import Score, Scorer
 
 # A bound on the relative error of a weighted cell: 2**20 additions, each rounded to 53 bits.
 _ROUNDING = 2.0**-33
@@ -59,7 +59,7 @@ class Counts(NodeTables):
     def score(self, score: Score) -> float:
         """Score the graph by `"loglik"`, `"aic"`, `"bic"`, `"k2"` or a `BDeu`."""
         self._check_observed()
-        return total_score(self._layout, self._cells, self._n_rows, score)
+        return float(Scorer(score, self._n_rows).of_tables(self._layout, self._cells).sum())
 
     def _check_observed(self) -> None:
         if self._expected:
@@ -126,8 +126,7 @@ class Counts(NodeTables):
 
     def _joint_states(self, other: "Counts") -> States:
         if self._graph != other._graph:
-            odd = set(self._graph.nodes) ^ set(other._graph.nodes)
-            odd = odd or set(self._graph.edges) ^ set(other._graph.edges)
+            odd = in_only_one(self._graph, other._graph)
             raise DataError(f"the counts are for different graphs: only one has {preview(odd)}")
         return {node: union(ours, other._states[node]) for node, ours in self._states.items()}
 

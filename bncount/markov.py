@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bncount.core.cliques import Clique, Cliques, holders_of
+from bncount.core.cliques import Clique, Cliques
 from bncount.core.display import counted, listing
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Label, Name, States
-from bncount.core.layout import Layout, flatten, shared_layout
+from bncount.core.layout import Layout, flatten, holders_of, shared_layout
 from bncount.core.table import Table
 from bncount.core.tables import Tables
 from bncount.distribution import Distribution

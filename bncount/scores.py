@@ -72,10 +72,6 @@ class Scorer:
         return float(fit - self.penalty(settings * (states - 1)))
 
 
-def total_score(layout: Layout, cells: np.ndarray, n_rows: float, score: Score) -> float:
-    return float(Scorer(score, n_rows).of_tables(layout, cells).sum())
-
-
 def log_likelihood(cells: np.ndarray, probabilities: np.ndarray) -> float:
     """The sum of count x log-probability, in which 0 log 0 is 0."""
     seen = cells > 0

@@ -156,7 +156,7 @@ def test_threads_keep_the_order(limits):
         mock.patch.object(rows, "parallel_map", wraps=rows.parallel_map) as spread,
     ):
         np.testing.assert_allclose(scores(model, codes), expected, rtol=1e-12)
-    assert max(len(call.args[1]) for call in spread.mock_calls) > 2
+    assert max(len(call.args[1]) for call in spread.mock_calls if call.args[2]) > 2
 
 
 def test_a_hidden_chain_of_1000_nodes_does_not_underflow():

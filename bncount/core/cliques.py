@@ -1,7 +1,6 @@
 """The structure of a Markov network: sets of variables, each of which has a table."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from itertools import islice
 from typing import Any
 
@@ -86,12 +85,3 @@ def _maximal_cliques(graph: Any) -> list[list[Name]]:
     if len(found) > most:
         raise ValueError(f"the graph is too dense: it has over {most:,} maximal cliques")
     return [[nodes[i] for i in clique] for clique in found]
-
-
-def holders_of(sets: Iterable[Collection[int]]) -> dict[int, set[int]]:
-    """For each variable, the positions of the sets that hold it."""
-    holders = defaultdict(set)
-    for position, variables in enumerate(sets):
-        for v in variables:
-            holders[v].add(position)
-    return holders

@@ -28,11 +28,9 @@ class Graph:
             raise TypeError("for a model string, use Graph.from_string('[a][b|a]')")
         parents: dict[Name, dict[Name, None]] = {node: {} for node in as_names(nodes, "nodes=")}
         for edge in edges:
-            pair = as_names(edge, "an edge")
-            if len(pair) != 2:
-                raise ValueError(f"an edge is a (parent, child) pair, not {edge!r}")
-            parents.setdefault(pair[0], {})
-            parents.setdefault(pair[1], {})[pair[0]] = None
+            parent, child = as_edge(edge, "an edge")
+            parents.setdefault(parent, {})
+            parents.setdefault(child, {})[parent] = None
         self._parents = {node: tuple(given) for node, given in parents.items()}
         try:
             TopologicalSorter(self._parents).prepare()
@@ -122,6 +120,17 @@ def as_names(names: Any, what: str) -> list[Name]:
     if isinstance(names, str | bytes) or not isinstance(names, Iterable):
         raise TypeError(f"{what} must be a tuple or list of names, not {names!r}")
     return list(map(plain, names))
+
+
+def as_edge(edge: Any, what: str) -> tuple[Name, Name]:
+    if len(pair := as_names(edge, what)) != 2:
+        raise ValueError(f"{what} is a (parent, child) pair, not {edge!r}")
+    return pair[0], pair[1]
+
+
+def in_only_one(first: Graph, second: Graph) -> set[Any]:
+    """The nodes that two graphs do not share, or else the edges."""
+    return set(first.nodes) ^ set(second.nodes) or set(first.edges) ^ set(second.edges)
 
 
 def as_graph(graph: Any) -> Graph:

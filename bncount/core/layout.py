@@ -1,7 +1,8 @@
 """Where each table lies in one flat vector of cells."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -78,6 +79,15 @@ def spread(table: np.ndarray, axes: Sequence[int], rank: int) -> np.ndarray:
 def occurring(counts: np.ndarray) -> np.ndarray:
     """Mark the states of a table's last axis that have any count."""
     return counts.sum(axis=tuple(range(counts.ndim - 1))) > 0
+
+
+def holders_of(sets: Iterable[Collection[int]]) -> dict[int, set[int]]:
+    """For each variable, the positions of the sets that hold it."""
+    holders = defaultdict(set)
+    for position, variables in enumerate(sets):
+        for v in variables:
+            holders[v].add(position)
+    return holders
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:

@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
-from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -48,16 +47,13 @@ def _pool(process: int, cores: frozenset[int]) -> ThreadPoolExecutor:
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads_pay: bool = True
 ) -> Iterator[Result]:
-    """Yield `function(item)` in order, computed on one thread a core. A lone item needs none.
+    """Yield `function(item)` in order, computed on one thread a core.
 
     `items` advances in the caller's thread, a few items ahead of the results, so
     producing items overlaps with the work and memory stays bounded.
     """
-    items = iter(items)
-    first = list(islice(items, 2 if threads_pay and _allowed_cores.get() != 1 else 0))
-    is_inline, items = len(first) < 2, chain(iter(first), items)
-    del first  # or those items would stay in memory to the end
-    if is_inline:
+    is_lone = isinstance(items, list) and len(items) == 1  # peeking would delay a stream's first
+    if is_lone or not threads_pay or _allowed_cores.get() == 1:
         yield from map(function, items)
         return
     pool, most_pending = _pool(os.getpid(), _cores()), _allowed_cores.get() or core_count() + 2

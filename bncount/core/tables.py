@@ -11,7 +11,7 @@ from bncount.core.cliques import Cliques
 from bncount.core.display import GAP, MOST_ROWS, Grid, counted, ends, escaped, listing, shown
 from bncount.core.errors import preview
 from bncount.core.graph import Graph
-from bncount.core.labels import Name, States
+from bncount.core.labels import Label, Name, States, StatesLike, declared_states
 from bncount.core.layout import Layout, flatten, shared_layout
 from bncount.core.reindex import move_between, reindex
 from bncount.core.table import Table, frozen
@@ -126,3 +126,8 @@ class NodeTables(Tables):
     def _describe(self, position: int) -> list[str]:
         node = self._graph.nodes[position]
         return [shown(node), listing(self._graph.parents(node)), listing(self._states[node])]
+
+
+def known_states(source: Any, states: StatesLike | None) -> dict[Name, Sequence[Label]]:
+    """The states that a model brings, overridden by those of `states=`."""
+    return {**(source.states if isinstance(source, Tables) else {}), **declared_states(states)}

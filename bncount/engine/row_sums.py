@@ -41,7 +41,7 @@ def row_sums(
             if wanted != planned:
                 planned = wanted
                 panels = plan_panels(layout, wanted[0], 1, schedule.tuning_for(device))
-                tables = parallel_map(_on_device(layout, cells, device), panels)
+                tables = parallel_map(_on_device(layout, cells, device), list(panels))
                 steps = [
                     (Task(panel, (), [], names, layout.sizes, variables, device, True), table)
                     for panel, table in zip(panels, tables, strict=True)

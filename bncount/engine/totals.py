@@ -1,6 +1,7 @@
 """Counts families over all the batches of a source, in 64 bits."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 
@@ -31,7 +32,11 @@ def count_families(
             yield from found
 
     tables: dict[int, np.ndarray] = {}
-    for results in parallel_map(count_panel, tasks()):
+    coming = tasks()
+    first = list(islice(coming, 2))  # a lone task needs no thread
+    counted = parallel_map(count_panel, chain(iter(first), coming), len(first) > 1)
+    del first  # or its batches would stay in memory to the end
+    for results in counted:
         for family, table in results:
             tables[family] = add_earlier(tables.get(family), table)
     return [tables[family] for family in range(len(tables))], total

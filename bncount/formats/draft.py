@@ -11,7 +11,7 @@ import numpy as np
 from bncount.core.errors import DataError, naming, preview
 from bncount.core.graph import Graph
 from bncount.core.labels import declared_labels
-from bncount.counting import _MOST_PARENTS, MAX_CELLS
+from bncount.counting import MAX_CELLS, MOST_PARENTS
 from bncount.model import ROW_SUM_TOLERANCE, Model
 
 UNDECODED = re.compile("[\0\udc80-\udcff]")
@@ -85,9 +85,9 @@ class Draft:
             raise fault(line, f"{node!r} already has a table, on line {self._lines[node]}")
         if len(set(parents)) < len(parents):
             raise fault(line, f"the parents of {node!r} hold a repeat: {preview(parents)}")
-        if len(parents) > _MOST_PARENTS:
+        if len(parents) > MOST_PARENTS:
             raise fault(
-                line, f"{node!r} has {len(parents)} parents, over the limit of {_MOST_PARENTS}"
+                line, f"{node!r} has {len(parents)} parents, over the limit of {MOST_PARENTS}"
             )
         self.parents[node], self._lines[node] = parents, line
         cells = math.prod(self.shape(node))

@@ -7,10 +7,10 @@ import numpy as np
 
 # A set of rows, as the bits of an integer. One operation then serves all rows of a block,
 # and costs next to nothing where the block is the single row of a query.
-Rows: TypeAlias = int
+RowSet: TypeAlias = int
 
 
-def to_mask(rows: Rows, length: int) -> np.ndarray:
+def to_mask(rows: RowSet, length: int) -> np.ndarray:
     packed = np.frombuffer(rows.to_bytes(-(-length // 8), "little"), np.uint8)
     return np.unpackbits(packed, count=length, bitorder="little").view(bool)
 
@@ -25,9 +25,9 @@ class Evidence:
     def __init__(self, variables: list[int], table: np.ndarray, absent: Collection[int]) -> None:
         self._table, self._absent = table, absent
         self.length: int = table.shape[1]
-        self.everyone: Rows = (1 << self.length) - 1
+        self.everyone: RowSet = (1 << self.length) - 1
         self.codes = dict(zip(variables, table, strict=True))
-        self.missing: dict[int, Rows] = dict.fromkeys(absent, self.everyone)
+        self.missing: dict[int, RowSet] = dict.fromkeys(absent, self.everyone)
         for i in np.flatnonzero(table.min(axis=1) < 0).tolist():
             bits = np.packbits(table[i] < 0, bitorder="little")
             self.missing[variables[i]] = int.from_bytes(bits.tobytes(), "little")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bncount.core.layout import strides_of
-from bncount.inference.evidence import Rows, to_mask
+from bncount.inference.evidence import RowSet, to_mask
 from bncount.inference.plan import EVERY, Plan, Step
 
 _FEW_ENTRIES = 256
@@ -53,7 +53,7 @@ class Entries:
             digits[free], self._states[v][free] = np.divmod(digits[free], self._sizes[v])
         return Runs(step, starts, strides)
 
-    def of_table(self, table: np.ndarray, family: tuple[int, ...], rows: Rows) -> Factor:
+    def of_table(self, table: np.ndarray, family: tuple[int, ...], rows: RowSet) -> Factor:
         array, given = self._aligned(table, family)
         chosen: Any = EVERY
         mask = None if rows == self._step.rows else self._mask(rows)
@@ -70,7 +70,7 @@ class Entries:
             index = (index + 1) * mask
         return Factor(array, index, chosen)
 
-    def of_result(self, result: np.ndarray, runs: Runs, rows: Rows) -> Factor:
+    def of_result(self, result: np.ndarray, runs: Runs, rows: RowSet) -> Factor:
         step, earlier = self._step, runs.step
         if result.shape[-1] == 1:  # it is the same in all its rows
             return self.of_table(result[..., 0], earlier.axes[1:], rows)
@@ -124,5 +124,5 @@ class Entries:
             self._states[v] = self._evidence.codes[v][self._rows]
         return self._states[v]
 
-    def _mask(self, rows: Rows) -> np.ndarray:
+    def _mask(self, rows: RowSet) -> np.ndarray:
         return to_mask(rows, self._evidence.length)[self._rows]

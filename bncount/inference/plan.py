@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bncount.core.layout import Layout
-from bncount.inference.evidence import Evidence, Rows, to_mask
+from bncount.inference.evidence import Evidence, RowSet, to_mask
 from bncount.inference.order import elimination_order
 
 EVERY = slice(None)
@@ -21,7 +21,7 @@ EVERY = slice(None)
 
 class Operand(NamedTuple):
     source: int  # a table of the layout, or counting on from those, a step
-    rows: Rows  # where it is a factor; a source is one for each of its rows in exactly one step
+    rows: RowSet  # where it is a factor; a source is one for each of its rows in exactly one step
     is_last: bool  # whether no later step reads the source
 
 
@@ -34,7 +34,7 @@ class Step:
     """
 
     operands: list[Operand]
-    rows: Rows
+    rows: RowSet
     positions: Any  # those rows as an index into the block: EVERY, or an array
     length: int  # their number
     axes: tuple[int, ...]
@@ -52,12 +52,12 @@ class Plan(NamedTuple):
 @dataclass(slots=True)
 class _Factor:
     source: int
-    waiting: Rows  # the rows that no step has taken yet
-    free: dict[int, Rows]
+    waiting: RowSet  # the rows that no step has taken yet
+    free: dict[int, RowSet]
 
 
 def plan_contraction(
-    layout: Layout, evidence: Evidence, tables: Mapping[int, Rows], keep: Sequence[int]
+    layout: Layout, evidence: Evidence, tables: Mapping[int, RowSet], keep: Sequence[int]
 ) -> Plan:
     """Plan the product of `tables`, each in its rows, summed over what is missing but `keep`."""
     sizes, missing = layout.sizes, evidence.missing
@@ -86,7 +86,7 @@ def plan_contraction(
 
     steps = []
     for source, v in enumerate(order, len(layout.families)):
-        operands, free = [], defaultdict[int, Rows](int)
+        operands, free = [], defaultdict[int, RowSet](int)
         for factor in holders.pop(v):
             if rows := factor.waiting & factor.free[v]:
                 factor.waiting ^= rows
@@ -106,7 +106,7 @@ def plan_contraction(
     return Plan(layout, evidence, steps)
 
 
-def _mean_size(size: int, missing: Rows, evidence: Evidence) -> float:
+def _mean_size(size: int, missing: RowSet, evidence: Evidence) -> float:
     """The states to sum over in a typical row; rough, so that like blocks share an order."""
     if missing == evidence.everyone:
         return float(size)
@@ -116,8 +116,8 @@ def _mean_size(size: int, missing: Rows, evidence: Evidence) -> float:
 
 def _step(
     operands: list[Operand],
-    rows: Rows,
-    scope: dict[int, Rows],
+    rows: RowSet,
+    scope: dict[int, RowSet],
     sizes: Sequence[int],
     evidence: Evidence,
 ) -> Step:

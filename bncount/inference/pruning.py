@@ -5,7 +5,7 @@ from functools import lru_cache
 from graphlib import TopologicalSorter
 
 from bncount.core.layout import Layout
-from bncount.inference.evidence import Evidence, Rows
+from bncount.inference.evidence import Evidence, RowSet
 
 
 @lru_cache(maxsize=8)
@@ -27,7 +27,7 @@ def markov_blanket(layout: Layout, variables: Collection[int]) -> set[int]:
 
 def needed_tables(
     layout: Layout, evidence: Evidence, targets: Collection[int] = ()
-) -> dict[int, Rows]:
+) -> dict[int, RowSet]:
     """Leave out each table that sums to 1: nothing at or below it is observed or asked for.
 
     A table comes after those of its children.
@@ -43,10 +43,12 @@ def needed_tables(
     return needed
 
 
-def linked_tables(layout: Layout, evidence: Evidence, targets: Collection[int]) -> dict[int, Rows]:
+def linked_tables(
+    layout: Layout, evidence: Evidence, targets: Collection[int]
+) -> dict[int, RowSet]:
     """The needed tables that missing cells link to the targets. The rest cancel in a posterior."""
     needed, children = needed_tables(layout, evidence, targets), children_of(layout)
-    linked: dict[int, Rows] = {}
+    linked: dict[int, RowSet] = {}
     reached = dict.fromkeys(targets, evidence.everyone)
     grown = set(targets)
     while grown:
@@ -65,7 +67,7 @@ def linked_tables(layout: Layout, evidence: Evidence, targets: Collection[int]) 
     return linked
 
 
-def _grow(sets: dict[int, Rows], key: int, rows: Rows) -> bool:
+def _grow(sets: dict[int, RowSet], key: int, rows: RowSet) -> bool:
     """Add rows to a set, and say whether any were new."""
     before = sets.get(key, 0)
     if not rows or (after := before | rows) == before:

@@ -1,8 +1,7 @@
 """Probabilities of many rows, in bounded memory."""
 
 import math
-import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -11,17 +10,15 @@ import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout
-from bncount.core.memory import scratch
 from bncount.core.parallel import parallel_map
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.coded import code_dtype
-from bncount.data.recoding import Column
+from bncount.data.recoding import Column, staged
 from bncount.inference.contraction import Values, contract, from_logs
-from bncount.inference.evidence import Evidence, Rows
+from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.plan import Plan, cells_per_row, plan_contraction
 from bncount.inference.pruning import linked_tables, needed_tables
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_PRODUCT_CELLS = 2**28  # for one row
@@ -43,7 +40,7 @@ def log_evidence(
     layout: Layout,
     cells: np.ndarray,
     codes: np.ndarray,
-    tables: Callable[[Layout, Evidence], Mapping[int, Rows]] = needed_tables,
+    tables: Callable[[Layout, Evidence], Mapping[int, RowSet]] = needed_tables,
 ) -> np.ndarray:
     """The log-probability of each row, with its missing cells summed out; -inf if impossible.
 
@@ -68,9 +65,7 @@ def map_blocks(
     """Apply `function` to the evidence of each block of rows, in order."""
 
     def evidence_of(rows: slice) -> Evidence:
-        codes = scratch((len(columns), rows.stop - rows.start), code_dtype(max(layout.sizes)))
-        for column, out in zip(columns.values(), codes, strict=True):
-            column.write(rows.start, rows.stop, out)
+        codes = staged(columns.values(), rows, code_dtype(max(layout.sizes)))
         return Evidence(list(columns), codes, absent)
 
     def run(rows: slice) -> list[Result]:
@@ -91,14 +86,7 @@ def map_blocks(
     )
     entries = min(most, length) * (gaps / len(columns) if gaps else 1)
     blocks = slices_of(length, max(int(most), 1))
-    return chain.from_iterable(map_if(run, blocks, entries >= _THREADED_ENTRIES))
-
-
-def map_if(
-    function: Callable[[Item], Result], items: Iterable[Item], pays: bool
-) -> Iterator[Result]:
-    is_worker = threading.current_thread().name.startswith("bncount")
-    return parallel_map(function, items) if pays and not is_worker else map(function, items)
+    return chain.from_iterable(parallel_map(run, blocks, entries >= _THREADED_ENTRIES))
 
 
 def posteriors(
@@ -131,7 +119,7 @@ def sum_product(
     layout: Layout,
     cells: np.ndarray,
     evidence: Evidence,
-    tables: Callable[[Evidence], Mapping[int, Rows]],
+    tables: Callable[[Evidence], Mapping[int, RowSet]],
     keep: Sequence[int] = (),
 ) -> Values:
     """Plan and run a contraction, in parts if the rows need too much memory together."""
@@ -154,7 +142,7 @@ def sum_product(
         return sum_product(layout, cells, evidence[rows[part]], tables, keep).logs()
 
     parts = parts_within(costs[rows], share)
-    logs = [of_part(parts[0]), *map_if(of_part, parts[1:], share >= _THREADED_CELLS * steps)]
+    logs = [of_part(parts[0]), *parallel_map(of_part, parts[1:], share >= _THREADED_CELLS * steps)]
     return Values(np.concatenate(logs, axis=-1).take(np.argsort(order)[copies], axis=-1), True)
 
 
@@ -177,11 +165,14 @@ def _costs(plan: Plan) -> tuple[np.ndarray, float]:
     return costs, max(largest / _STEP_CELLS, costs.sum() / _PLAN_CELLS)
 
 
+def spelled_cells(cells: int) -> str:
+    power = f"2^{math.log2(cells):.1f}"
+    return f"{cells:,} cells ({power})" if cells < 2**64 else f"{power} cells"
+
+
 def check_size(shape: Sequence[int]) -> None:
     if (cells := math.prod(shape)) > MAX_PRODUCT_CELLS:
-        power = f"2^{math.log2(cells):.1f}"
-        size = f"{cells:,} cells ({power})" if cells < 2**64 else f"{power} cells"
         raise DataError(
-            f"the exact answer needs a table of {size} over {len(shape)} variables, and the limit"
-            " is 2^28; observe more variables, or ask for fewer"
+            f"the exact answer needs a table of {spelled_cells(cells)} over {len(shape)} variables,"
+            " and the limit is 2^28; observe more variables, or ask for fewer"
         )

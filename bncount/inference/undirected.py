@@ -8,13 +8,13 @@ import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout
-from bncount.inference.evidence import Evidence, Rows
+from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.plan import plan_contraction
 from bncount.inference.queries import joint_posterior
-from bncount.inference.rows import MAX_PRODUCT_CELLS, sum_product
+from bncount.inference.rows import MAX_PRODUCT_CELLS, spelled_cells, sum_product
 
 
-def every_table(layout: Layout, evidence: Evidence) -> dict[int, Rows]:
+def every_table(layout: Layout, evidence: Evidence) -> dict[int, RowSet]:
     return dict.fromkeys(range(len(layout.families)), evidence.everyone)
 
 
@@ -35,8 +35,7 @@ def check_density(layout: Layout) -> None:
     steps = plan_contraction(layout, evidence, every_table(layout, evidence), ()).steps
     cells = max(sum(math.prod(step.shape) for step in steps), layout.offsets[-1])
     if cells > MAX_PRODUCT_CELLS:
-        power, widest = f"2^{math.log2(cells):.1f}", max(len(step.shape) for step in steps)
-        size = f"{cells:,} cells ({power})" if cells < 2**64 else f"{power} cells"
+        size, widest = spelled_cells(cells), max(len(step.shape) for step in steps)
         raise DataError(
             f"the network is too dense for exact inference: it needs tables of {size} in all, the"
             f" widest over {widest} variables, and the limit is 2^28. Use fewer or smaller cliques,"

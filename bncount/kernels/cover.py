@@ -1,9 +1,10 @@
 """Greedy packing of overlapping sets."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+
+from bncount.core.layout import holders_of
 
 # Each step scans all sets, so long lists go in windows to keep the cost linear.
 _WINDOW = 2048
@@ -27,11 +28,7 @@ def pack(
 def _pack_window(
     sets: Sequence[Sequence[int]], costs: Sequence[float], loads: np.ndarray
 ) -> Iterator[list[int]]:
-    lists = defaultdict(list)
-    for position, elements in enumerate(sets):
-        for element in elements:
-            lists[element].append(position)
-    holders = {element: np.array(positions) for element, positions in lists.items()}
+    holders = {element: np.array(list(found)) for element, found in holders_of(sets).items()}
     whole_cost = np.array([sum(costs[element] for element in elements) for elements in sets])
     # Costly sets are the hardest to place, so they go first among those that add alike.
     preference = 1 / whole_cost**2

@@ -8,9 +8,9 @@ import numpy as np
 
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import as_graph
-from bncount.core.labels import Label, Name, StatesLike, declared_states
+from bncount.core.labels import Label, Name, StatesLike
 from bncount.core.layout import Layout
-from bncount.core.tables import NodeTables
+from bncount.core.tables import NodeTables, known_states
 
 _MOST_CELLS = 2**30
 
@@ -57,9 +57,7 @@ class NetworkLayout:
 
 def layout(graph: Any, states: StatesLike | None = None) -> NetworkLayout:
     """Lay out a graph with the given states, or a Model or Counts with its own."""
-    declared = dict(graph.states) if isinstance(graph, NodeTables) else {}
-    declared |= declared_states(states)  # type: ignore[arg-type]
-    graph = as_graph(graph)
+    declared, graph = known_states(graph, states), as_graph(graph)
     if absent := [node for node in graph.nodes if node not in declared]:
         raise DataError(f"states has nothing for the nodes {preview(absent)}")
     flat = Layout(graph._families, tuple(len(declared[node]) for node in graph.nodes))

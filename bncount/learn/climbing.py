@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bncount.core.errors import DataError, preview
-from bncount.core.graph import Graph, as_graph, as_names
+from bncount.core.graph import Graph, as_edge, as_graph
 from bncount.core.labels import Name, StatesLike
 from bncount.counting import Unknown
 from bncount.data.chunk import find_columns
@@ -86,13 +86,7 @@ def _check_count(option: str, value: Any) -> None:
 def _arcs(given: Any, option: str) -> list[tuple[Name, Name]]:
     if isinstance(given, str | dict) or not isinstance(given, Iterable):
         raise TypeError(f"{option}= must be a list of (parent, child) pairs, not {given!r}")
-    arcs = []
-    for arc in given:
-        pair = as_names(arc, f"each arc in {option}=")
-        if len(pair) != 2:
-            raise ValueError(f"each arc in {option}= is a (parent, child) pair, not {arc!r}")
-        arcs.append((pair[0], pair[1]))
-    return arcs
+    return [as_edge(arc, f"each arc in {option}=") for arc in given]
 
 
 def _first_graph(start: Any, required: Arcs, forbidden: Arcs, max_parents: int | None) -> Graph:

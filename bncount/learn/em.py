@@ -13,7 +13,8 @@ from bncount.core.display import counted
 from bncount.core.errors import DataError, check_choice, check_stopping, preview
 from bncount.core.graph import as_graph
 from bncount.core.labels import Name, StatesLike
-from bncount.counting import MAX_CELLS, Unknown, check_declared, check_table_sizes, known_states
+from bncount.core.tables import known_states
+from bncount.counting import MAX_CELLS, Unknown, check_declared, check_table_sizes
 from bncount.counts import Counts
 from bncount.data.progress import Progress
 from bncount.learn.em_rows import Reading

@@ -9,7 +9,6 @@ import numpy as np
 
 from bncount.core.graph import Graph
 from bncount.core.labels import Label, Name
-from bncount.core.memory import scratch
 from bncount.core.reindex import Move, move_between
 from bncount.counting import Tally, Unknown, graph_request
 from bncount.counts import Counts
@@ -17,6 +16,7 @@ from bncount.data.any_of import AllBut
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.codebook import Codebook
+from bncount.data.recoding import staged
 from bncount.data.weights import names_a_column
 from bncount.engine.host_rows import complete_rows, variables_with_gaps
 from bncount.engine.totals import count_families
@@ -131,9 +131,7 @@ def _batches(
 
 def _taken(batch: Batch, part: slice, positions: np.ndarray) -> Rows:
     sizes = tuple(size + 1 for size in batch.sizes)
-    codes = scratch((len(sizes), part.stop - part.start), np.min_scalar_type(max(sizes)))
-    for column, out in zip(batch.columns, codes, strict=True):
-        column.write(part.start, part.stop, out)
+    codes = staged(batch.columns, part, np.min_scalar_type(max(sizes)))
     codes += 1  # a gap wraps round to 0
     weights = None if batch.weights is None else batch.weights[part].astype(np.float64)
     rows = Rows(codes, sizes, weights)

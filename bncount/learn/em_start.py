@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bncount.core.errors import DataError, preview
-from bncount.core.graph import Graph
+from bncount.core.graph import Graph, in_only_one
 from bncount.core.labels import Label, LabelIndex, Name
 from bncount.core.layout import Layout, flatten
 from bncount.counts import Counts
@@ -24,7 +24,7 @@ def check_start(start: Any, graph: Graph, declared: Mapping[Name, Sequence[Label
         hint = "; pass its .model" if hasattr(start, "model") else ""
         raise TypeError(f"start= must be a Model, not {type(start).__name__}{hint}")
     if start.graph != graph:
-        odd = set(start.graph.nodes) ^ set(graph.nodes) or set(start.graph.edges) ^ set(graph.edges)
+        odd = in_only_one(start.graph, graph)
         raise DataError(f"start= is a model of another graph: only one has {preview(odd)}")
     for node, labels in start.states.items():
         given = declared.get(node, labels)

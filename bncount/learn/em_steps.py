@@ -14,16 +14,15 @@ from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
 from bncount.core.layout import Family, Layout, flatten
+from bncount.core.parallel import parallel_map
 from bncount.counting import NoRowsError, check_table_sizes, count
 from bncount.counts import Counts
 from bncount.data.coded import code_dtype
 from bncount.data.distributed import cluster_engine
-from bncount.inference import evidence
 from bncount.inference.circuit import Circuit
-from bncount.inference.evidence import Evidence
+from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.gradient import Sweep, check_plan, circuits
 from bncount.inference.plan import plan_contraction
-from bncount.inference.rows import map_if
 from bncount.learn.em_rows import GapRows, Reading
 from bncount.learn.rows import Rows
 
@@ -67,7 +66,7 @@ class LocalSteps:
         parts = self._parts()
         first = list(islice(parts, 2))
         pays = len(first) > 1 and first[0].circuit.mean_cells >= _THREADED_CELLS
-        return sum(map_if(of_part, chain(first, parts), pays), np.zeros(len(cells) + 1))
+        return sum(parallel_map(of_part, chain(first, parts), pays), np.zeros(len(cells) + 1))
 
     def _parts(self) -> Iterator[_Wired]:
         for block in range(len(self._blocks)):
@@ -172,7 +171,7 @@ def _evidence(rows: Rows) -> Evidence:
     return Evidence(list(range(len(codes))), codes, ())
 
 
-def _tables_with_gaps(layout: Layout, block: Evidence) -> dict[int, evidence.Rows]:
+def _tables_with_gaps(layout: Layout, block: Evidence) -> dict[int, RowSet]:
     """No table is pruned: one with nothing observed below it has expected counts too."""
     gaps = (reduce(or_, (block.missing.get(v, 0) for v in family)) for family in layout.families)
     return {table: rows for table, rows in enumerate(gaps) if rows}

@@ -12,7 +12,8 @@ from bncount.core.cliques import as_cliques
 from bncount.core.errors import DataError, check_choice, check_stopping
 from bncount.core.labels import StatesLike
 from bncount.core.layout import Layout, shared_layout
-from bncount.counting import Request, Unknown, known_states, without_available
+from bncount.core.tables import known_states
+from bncount.counting import Request, Unknown, without_available
 from bncount.learn.potentials import fit_potentials
 from bncount.learn.source import Missing
 from bncount.markov import MarkovNetwork, check_reach

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bncount.core.cliques import holders_of
-from bncount.core.layout import Layout, flatten
+from bncount.core.layout import Layout, flatten, holders_of
 from bncount.inference.gradient import Sweep, circuits
 from bncount.inference.undirected import every_table, nothing_observed
 from bncount.learn.quasi_newton import Point, descend

@@ -12,7 +12,7 @@ from bncount.core.errors import DataError, check_choice, naming
 from bncount.core.graph import as_names
 from bncount.core.labels import Name, StatesLike, are_settled, declared_states, plain
 from bncount.core.reindex import Move, move_between
-from bncount.counting import NoRowsError, Unknown, _why_no_rows, without_available
+from bncount.counting import NoRowsError, Unknown, no_rows_error, without_available
 from bncount.counts import check_finite
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.chunk import find_columns
@@ -89,7 +89,7 @@ class Source:
             held += rows.nbytes
         if not pending:
             weighted = self._options.weights is not None
-            raise NoRowsError(_why_no_rows(True, weighted, self._options.missing))
+            raise no_rows_error(True, weighted, self._options.missing)
         check_finite(self.n_rows * 1000.0)  # room for its logarithm
         self.moves = list(map(_final_move, self._books, self._counted))
         sizes = tuple(len(book.labels) for book in self._books)  # later rows may all have gaps
