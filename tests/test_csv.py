@@ -64,7 +64,11 @@ def test_each_form_gives_the_clean_counts(saved, text):
 
 
 @pytest.mark.parametrize(
-    "form", sorted(SAVED_FORMS.keys() - {"lower case", "title with a comma", "title of the names"})
+    "form",
+    sorted(
+        SAVED_FORMS.keys()
+        - {"lower case", "title with a comma", "title of the names", "blank headings"}
+    ),
 )
 def test_encode_finds_the_header_without_a_graph(saved, form):
     data = bn.encode(saved(SAVED_FORMS[form]))
@@ -238,4 +242,7 @@ def test_a_header_and_a_row_of_data_are_not_mistaken_for_each_other(saved):
         bn.count(XY, bn.scan_csv(saved("X,Y\na,0\n"), names=["X", "Y"]))
     with pytest.raises(bn.DataError, match=r"looks like data.*names="):
         bn.chow_liu(saved("39,gov,m\n50,firm,m\n28,gov,f\n"))
+    with pytest.raises(bn.DataError, match="column 2 has cells, but no name"):
+        bn.chow_liu(saved("Details,,,Values\na,b,c,d\n0,1,0,1\n"))
+    assert bn.chow_liu(saved("1,2\n1,3\n2,2\n")).nodes == ("1", "2")
     assert bn.chow_liu(saved("0,1\n0,0\n1,1\n")).nodes == ("0", "1")

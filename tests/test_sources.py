@@ -357,3 +357,13 @@ def test_a_series_of_weights_must_have_the_frames_index():
     with pytest.raises(bn.DataError, match="another index"):
         bn.count("[a]", frame, weights=weights)
     assert bn.count("[a]", frame, weights=weights.loc[frame.index])["a"].values.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize("container", [pa.table, dict])
+def test_a_generator_may_refill_the_labels_of_a_dictionary(container):
+    def batches(labels):
+        for first in 0, 2, 4:
+            labels[:] = first, first + 1
+            yield container({"a": pa.DictionaryArray.from_arrays([0, 1], pa.array(labels))})
+
+    assert bn.count("[a]", batches(np.zeros(2, int)))["a"] == bn.Table([1] * 6, {"a": 6})

@@ -181,3 +181,5 @@ def test_only_the_chosen_columns_are_read(search):
     assert search(data | {"price": [0.5] * 40}, columns=["a", "b", "c"]) == search(data)
     with pytest.raises(TypeError, match="list of names"):
         search(data, columns="ab")
+    with pytest.raises(ValueError, match="holds the weights"):
+        search(data, columns=data, weights="a")

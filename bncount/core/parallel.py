@@ -3,11 +3,12 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
-from typing import TypeVar
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+from bncount.core.pool import Job, Pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,12 +37,10 @@ def _cores() -> frozenset[int]:
 
 
 @lru_cache(maxsize=1)
-def _pool(process: int, cores: frozenset[int]) -> ThreadPoolExecutor:
-    """The threads stay, since new ones start with no pooled memory. A forked child gets its own.
-
-    A map inside a worker runs in that worker, so none waits for another.
-    """
-    return ThreadPoolExecutor(len(cores), "bncount", _allowed_cores.set, (1,))
+def _pool(process: int, cores: frozenset[int]) -> Pool:
+    """The threads stay, since new ones start with no pooled memory. A forked child gets its own."""
+    # A map inside a worker runs in that worker, so none waits for another.
+    return Pool(len(cores), partial(_allowed_cores.set, 1))
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -54,15 +53,22 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
         yield from map(function, items)
         return
     pool, most_pending = _pool(os.getpid(), _cores()), _allowed_cores.get() or core_count() + 2
-    pending: deque[Future[Result]] = deque()
+    pending: deque[Job] = deque()
+
+    def oldest() -> Any:
+        pending[0].wait()
+        return pending.popleft().result()
+
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            while pending and (len(pending) >= most_pending or pending[0].done()):
-                yield pending.popleft().result()
+            pending.append(Job(partial(function, item)))
+            pool.jobs.put(pending[-1])
+            while pending and (len(pending) >= most_pending or not pending[0].unfinished.locked()):
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
     finally:
-        running = [future for future in pending if not future.cancel()]
+        running = [job for job in pending if not job.cancel()]
         if _allowed_cores.get() != 1:  # the garbage collector may close this in a worker
-            wait(running)
+            for job in running:
+                job.wait()

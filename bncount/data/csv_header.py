@@ -64,7 +64,9 @@ def find_header(
     like_r = text[start] == '"' or mark == "\t"
     cells = _fitted_to_rows(cells, [row.cells for row in tables[mark][line + 1 :]], like_r)
     if wanted is None:
-        _refuse_data_as_header(cells, [row.cells for row in tables[mark][line + 1 :]])
+        below = [row.cells for row in tables[mark][line + 1 :]]
+        _refuse_data_as_header(cells, below)
+        _refuse_nameless_columns(cells, below)
         wanted = [unescaped(cell) for cell in cells if cell]  # not R's row names, or pandas' index
     elif isinstance(wanted, AnyOf):
         wanted = wanted.among([*_in_known_case(cells, wanted.known, spell), *optional], spell)
@@ -83,11 +85,24 @@ def _refuse_data_as_header(cells: list[str], rows: list[list[str]]) -> None:
         for position, (head, cell) in enumerate(zip(cells, row, strict=False))
         if head and head == cell and row != cells
     }
-    if len(again) > max(len(heads) / 2, 1) and heads != list(map(str, range(len(heads)))):
+    is_numbered = any(heads == [str(first + i) for i in range(len(heads))] for first in (0, 1))
+    if len(again) > max(len(heads) / 2, 1) and not is_numbered:
         raise DataError(
             f"the first row, {preview(heads)}, looks like data, since its cells come again below;"
-            " for a file without a header, pass scan_csv(path, names=[...])"
+            " for a file without a header, pass scan_csv(path, names=[...]); if it is the"
+            " header, name the columns to read, or load it into a frame first"
         )
+
+
+def _refuse_nameless_columns(cells: list[str], rows: list[list[str]]) -> None:
+    """Only row names, which come first, go without a heading."""
+    first = next(position for position, cell in enumerate(cells) if cell)
+    for position in range(first, len(cells)):
+        if not cells[position] and any(any(row[position : position + 1]) for row in rows):
+            raise DataError(
+                f"column {position + 1} has cells, but no name in the header {preview(cells)};"
+                " keep one header row that names every column"
+            )
 
 
 def _speller(tables: dict[str, list[_Row]]) -> _Spell:

@@ -127,7 +127,7 @@ class _ArrowPile:
             return False
         source = source if len(self._wanted) == source.num_columns else source.select(self._wanted)
         for batch in source.to_batches() if isinstance(source, pa.Table) else [source]:
-            self._batches.append(pa.concat_batches([batch]) if self._borrowed else batch)
+            self._batches.append(_copy_batch(batch) if self._borrowed else batch)
         self._room -= len(source)
         return True
 
@@ -173,8 +173,26 @@ def _copy(column: Raw) -> Any:
     if isinstance(column, np.ndarray):
         return column.copy()
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return [pa.concat_arrays([chunk]) for chunk in getattr(column, "chunks", [column])]
+        return list(map(_copy_array, getattr(column, "chunks", [column])))
     return list(column)
+
+
+def _has_numbers_as_labels(kind: Any) -> bool:
+    """Arrow's copies share a dictionary, and one of numbers may be a view of a NumPy array."""
+    return pa.types.is_dictionary(kind) and pa.types.is_primitive(kind.value_type)
+
+
+def _copy_batch(batch: Any) -> Any:
+    if not any(map(_has_numbers_as_labels, batch.schema.types)):
+        return pa.concat_batches([batch])
+    return pa.RecordBatch.from_arrays(list(map(_copy_array, batch.columns)), schema=batch.schema)
+
+
+def _copy_array(array: Any) -> Any:
+    if not _has_numbers_as_labels(array.type):
+        return pa.concat_arrays([array])
+    parts = map(_copy_array, (array.indices, array.dictionary))
+    return pa.DictionaryArray.from_arrays(*parts, ordered=array.type.ordered, safe=False)
 
 
 def _join(model: Raw, copies: list[Any]) -> Raw:

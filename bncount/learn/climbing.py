@@ -61,7 +61,7 @@ def hill_climb(
     first = _first_graph(start, required, forbidden, max_parents)
 
     options = Options(states, weights, missing, unknown, progress)
-    source = Source(data, chosen(columns), options)
+    source = Source(data, chosen(columns, weights), options)
     names = source.names
     position = find_columns(names, [*first.nodes, *(name for arc in forbidden for name in arc)])
 

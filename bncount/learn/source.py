@@ -20,6 +20,7 @@ from bncount.data.chunk import find_columns
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.codebook import Codebook, missing_cell_error
 from bncount.data.coded import Coded
+from bncount.data.weights import names_a_column
 from bncount.learn.rows import Moves, Rows, joined
 from bncount.priors import BDeu
 from bncount.scores import Score, Scorer
@@ -39,11 +40,13 @@ class Options(NamedTuple):
     progress: bool | None
 
 
-def chosen(columns: Iterable[Name] | None, *also: Name) -> list[Name] | None:
+def chosen(columns: Iterable[Name] | None, weights: Any, *also: Name) -> list[Name] | None:
     if columns is None:
         return None
     if not (names := as_names(columns, "columns=")):
         raise ValueError("columns= is empty; leave it out to learn from every column")
+    if weights is not None and names_a_column(weights) and weights in names:
+        raise ValueError(f"{weights!r} holds the weights, so leave it out of columns=")
     return list(dict.fromkeys([*names, *map(plain, also)]))
 
 

@@ -31,7 +31,8 @@ def chow_liu(
     Arcs point away from `root`, by default the first column. The other options are those
     of `count`.
     """
-    source = Source(data, chosen(columns), Options(states, weights, missing, unknown, progress))
+    names = chosen(columns, weights)
+    source = Source(data, names, Options(states, weights, missing, unknown, progress))
     first = 0 if root is None else _position(source, root)
     return Graph(_best_arcs(source, None, first, "loglik"), nodes=source.names)
 
@@ -60,7 +61,7 @@ def tan(
             "tan needs a score that is the same for either direction of an arc, which 'k2' is"
             " not; use BDeu(ess), 'bic', 'aic' or 'loglik'"
         )
-    names = chosen(columns, target)
+    names = chosen(columns, weights, target)
     source = Source(data, names, Options(states, weights, missing, unknown, progress))
     position = _position(source, target)
     target = source.names[position]
