@@ -247,6 +247,12 @@ def test_results_are_64_bit_and_the_setting_is_untouched(x64):
     assert model["X"].values.tolist() == pytest.approx([1 / 3, 2 / 3], rel=1e-15)
 
 
+def test_a_callers_debugging_settings_do_not_reach_the_engine():
+    with jax.transfer_guard("disallow"), jax.disable_jit():
+        model = bn.fit(XY, xy("a0 b1 b1 b1"))
+        assert model.log_prob(xy("a0")).tolist() == pytest.approx([np.log(0.25)])
+
+
 def test_importing_and_fitting_change_no_jax_setting_and_need_no_pandas():
     run_python("""
 import sys

@@ -16,5 +16,7 @@ def computing_on(device: Any, x64: bool = True) -> Iterator[None]:
         jax.default_device(device),
         jax.debug_nans(False),
         jax.debug_infs(False),
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
     ):
         yield
