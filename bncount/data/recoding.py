@@ -41,9 +41,7 @@ class Column(NamedTuple):
                 result += (values >= value).view(np.uint8) * rise
             out[:] = result
         else:
-            # Between types that differ only in sign, a view spares NumPy's slower cast.
-            is_alike = values.dtype.kind in "iu" and values.itemsize == out.itemsize == 1
-            out[:] = values.view(out.dtype) if is_alike else values
+            out[:] = values
             if self.shift:
                 out += np.array(self.shift).astype(out.dtype)  # both steps wrap alike
 
