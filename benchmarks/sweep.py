@@ -43,7 +43,8 @@ def warm(call):
     """The median seconds of a call after its first, and its result. Slow calls run only once."""
     first, result = once(call)
     times = []
-    while first < 1.5 and sum(times) < 0.02:
+    # One pause to collect garbage would spoil a lone time.
+    while first < 1.5 and sum(times) < (0.5 if len(times) < 3 else 0.02):
         times.append(once(call)[0])
     return statistics.median(times or [first]), result
 
