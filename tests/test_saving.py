@@ -156,3 +156,11 @@ def test_newer_foreign_and_pickled_files(path):
     for suffix in ".pkl", ".npz.gz":
         with pytest.raises(ValueError, match=r"end the name in \.npz, or in one of \.bif"):
             bn.save(bn.count(XY, xy("a0")), path.with_suffix(suffix))
+
+
+def test_a_version_1_model_from_em_opens():
+    model = bn.load(FIXTURES / "em-v1.npz")
+    assert model["X"].values.tolist() == pytest.approx([0.8, 0.2], abs=1e-3)
+    assert model.counts.n_rows == 5
+    with pytest.raises(bn.DataError, match="EM"):
+        model.counts.score("bic")

@@ -35,6 +35,7 @@ class _Steps(NamedTuple):
     results: list[tuple[Member, slice, tuple[int, ...]]]
 
 
+@np.errstate(over="ignore")  # Counts refuses an infinite sum
 def family_tables(panel: Panel, cells: np.ndarray) -> list[tuple[Member, np.ndarray]]:
     """Return new int64 or float64 tables."""
     steps, tables = _steps(panel), []
