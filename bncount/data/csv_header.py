@@ -62,9 +62,9 @@ def find_header(
     mark, line = guess if wanted is None else _header_with(wanted, spell, tables, guess)
     cells, start, end = tables[mark][line]
     like_r = text[start] == '"' or mark == "\t"
-    cells = _fitted_to_rows(cells, [row.cells for row in tables[mark][line + 1 :]], like_r)
+    below = [row.cells for row in tables[mark][line + 1 :]]
+    cells = _fitted_to_rows(cells, below, like_r)
     if wanted is None:
-        below = [row.cells for row in tables[mark][line + 1 :]]
         _refuse_data_as_header(cells, below)
         _refuse_nameless_columns(cells, below)
         wanted = [unescaped(cell) for cell in cells if cell]  # not R's row names, or pandas' index

@@ -17,9 +17,9 @@ from bncount.data.frames import is_instance
 
 
 def names_a_column(weights: Any) -> bool:
-    return isinstance(weights, Hashable) and (
-        isinstance(weights, str) or not hasattr(weights, "__len__")
-    )
+    if weights is None or not isinstance(weights, Hashable):
+        return False
+    return isinstance(weights, str) or not hasattr(weights, "__len__")
 
 
 def check_index(weights: Any, data: Any) -> None:

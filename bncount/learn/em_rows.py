@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     def columns(self) -> AllBut:
         """A node with declared states may have no column."""
         names = [node for node in self.graph.nodes if node not in self.hidden]
-        named = [self.weights] if self.weights is not None and names_a_column(self.weights) else []
+        named = [self.weights] if names_a_column(self.weights) else []
         wanted, optional = list(dict.fromkeys(names + named)), self.declared.keys() - named
         return AllBut(wanted, [*wanted, *self.hidden], optional, self.singled_out)
 
@@ -113,7 +113,7 @@ def _batches(
     data: Any, reading: Reading, books: list[Codebook], progress: bool | None
 ) -> Iterable[Batch]:
     weights = reading.weights
-    is_column = weights is not None and names_a_column(weights)
+    is_column = names_a_column(weights)
     reader = BatchReader(
         data,
         reading.columns(),

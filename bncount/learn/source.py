@@ -45,7 +45,7 @@ def chosen(columns: Iterable[Name] | None, weights: Any, *also: Name) -> list[Na
         return None
     if not (names := as_names(columns, "columns=")):
         raise ValueError("columns= is empty; leave it out to learn from every column")
-    if weights is not None and names_a_column(weights) and weights in names:
+    if names_a_column(weights) and weights in names:
         raise ValueError(f"{weights!r} holds the weights, so leave it out of columns=")
     return list(dict.fromkeys([*names, *map(plain, also)]))
 
