@@ -231,6 +231,8 @@ def commands(job):
     return {
         "--help": ["--help"],
         "fit, CSV": ["fit", model, csv, "-o", f"{out}.bif"],
+        "fit --em": ["fit", model, parquet, "--em", "-o", f"{out}.npz"],
+        "update": ["update", model, parquet, "-o", f"{out}.npz"],
         "count, Parquet": ["count", model, parquet, "-o", f"{out}.npz"],
         "learn": ["learn", parquet, "--method", "chow-liu"],
         "merge": ["merge", model, model, "-o", f"{out}.npz"],
@@ -240,6 +242,7 @@ def commands(job):
         "sample": ["sample", model, "-n", job.rows, "-o", f"{out}.csv"],
         "query": ["query", model, last],
         "convert": ["convert", model, f"{out}.xdsl"],
+        "demo": ["demo"],
     }
 
 

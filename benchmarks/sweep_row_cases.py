@@ -215,6 +215,29 @@ def fit_markov(form):
     return lambda: bn.fit_markov(chain, form.data())
 
 
+def _markov(form):
+    """A chain, fitted with a prior so that no row is impossible."""
+    return bn.fit_markov(list(pairwise(form.graph.nodes)), form.data(), prior=1)
+
+
+@case("Markov log_prob", "rows")
+def markov_log_prob(form):
+    network = _markov(form)
+    return lambda: network.log_prob(form.data())
+
+
+@case("Markov log_likelihood", "rows")
+def markov_log_likelihood(form):
+    network = _markov(form)
+    return lambda: network.log_likelihood(form.data())
+
+
+@case("Markov query", "model")
+def markov_query(form):
+    network, (first, *_, last) = _markov(form), form.graph.nodes
+    return lambda: network.query(last, evidence={first: network.states[first][0]})
+
+
 @case("Dataset.to_pandas", "rows")
 def to_pandas(form):
     return bn.encode(form.data()).to_pandas
