@@ -1,7 +1,7 @@
 """The names that `import bncount` gives."""
 
 from bncount import kernels, reference
-from bncount.core.errors import DataError
+from bncount.core.errors import DataError, DataWarning
 from bncount.core.graph import Graph
 from bncount.core.table import Table
 from bncount.counting import count
@@ -19,6 +19,7 @@ __all__ = [
     "BDeu",
     "Counts",
     "DataError",
+    "DataWarning",
     "Dataset",
     "EMResult",
     "Graph",

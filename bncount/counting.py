@@ -13,7 +13,8 @@ from bncount.core.cliques import Cliques
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name, States, StatesLike
-from bncount.core.layout import flatten, occurring, shared_layout
+from bncount.core.layout import flatten, occurring
+from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.core.reindex import Move, move_between, reindex
 from bncount.core.tables import known_states
 from bncount.counts import Counts, check_finite
@@ -26,8 +27,6 @@ from bncount.kernels.plan import MOST_AXES
 Missing: TypeAlias = Literal["raise", "drop", "available"]
 Unknown: TypeAlias = Literal["raise", "missing"]
 
-MAX_CELLS = 2**28
-_INDEXABLE_CELLS = 2**30
 MOST_PARENTS = MOST_AXES - 2
 
 
@@ -200,21 +199,6 @@ def check_declared(graph: Graph | Cliques, declared: Mapping[Name, Any]) -> None
     if spare and any(node not in declared for node in graph.nodes):
         raise DataError(
             f"states= names {preview(spare)}, not among the graph's nodes {preview(graph.nodes)}"
-        )
-
-
-def check_table_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> None:
-    layout = shared_layout(graph._families, sizes)
-    cells = max(layout.cells)
-    if cells > min(max_cells, _INDEXABLE_CELLS):
-        position = layout.cells.index(cells)
-        shape = layout.shapes[position]
-        limit = f"max_cells={max_cells:,}" if cells > max_cells else "the limit of 2^30"
-        raise DataError(
-            f"the table of {graph.nodes[position]!r} needs at least {cells:,} cells"
-            f" (2^{np.log2(np.array(shape, float).clip(1)).sum():.3g}), over {limit}: it has"
-            f" {shape[-1]:,} states, and parents with {preview(shape[:-1])}. Remove parents or"
-            f" merge states{', or raise max_cells=' if cells <= _INDEXABLE_CELLS else ''}"
         )
 
 

@@ -12,9 +12,10 @@ from bncount.core.errors import DataError, preview
 from bncount.core.graph import as_graph
 from bncount.core.labels import LabelIndex, Name, OpenStates, States, StatesLike, declared_states
 from bncount.core.layout import flatten, occurring
+from bncount.core.limits import MAX_CELLS
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables
-from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, count
+from bncount.counting import Missing, NoRowsError, Unknown, count
 from bncount.counts import Counts
 from bncount.data.dataset import Dataset
 from bncount.distribution import Distribution

@@ -11,7 +11,7 @@ from typing import Any
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, LabelIndex, Name
-from bncount.counting import MAX_CELLS
+from bncount.core.limits import MAX_CELLS
 from bncount.counts import Counts
 from bncount.data.csv import CsvScan, scan_csv
 from bncount.data.files import find_files

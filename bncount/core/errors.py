@@ -1,8 +1,10 @@
-"""The error type, and helpers for wording errors."""
+"""The error and warning types, and helpers for wording them."""
 
 import importlib
 import math
 import operator
+import sys
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -14,6 +16,20 @@ class DataError(ValueError):
     """The data does not fit the request."""
 
     __module__ = "bncount"
+
+
+class DataWarning(UserWarning):
+    """The input is ambiguous. The message names the column, the labels and what settles it."""
+
+    __module__ = "bncount"
+
+
+def warn_of_data(message: str) -> None:
+    """Give a DataWarning that points at the caller's own line. Call it in the caller's thread."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "bncount":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataWarning, stacklevel=level)
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def _has_few_labels_in_use(coded: Coded) -> bool:
     size = len(coded.labels)
     return (
         size <= _SHORT_RANGE
-        and coded.na_values is None
+        and coded.dialect is None
         and are_plain(coded.labels)
         and len(set(coded.labels)) == size == len(coded.used(range(size)))
     )
@@ -109,17 +109,17 @@ class Codebook:
         is_first = not self.labels
         if is_first and (takes_all or _has_few_labels_in_use(coded)):
             self.labels += labels
-        if (is_first and self.labels) or (coded.na_values is None and self._starts_with(labels)):
+        if (is_first and self.labels) or (coded.dialect is None and self._starts_with(labels)):
             if takes_all:
                 self._note_categories(range(len(labels)))
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
-        codes = self._known_codes(labels, coded.na_values)
+        codes = self._known_codes(labels, coded.dialect and coded.dialect.na_values)
         unmet = np.flatnonzero(codes == UNMET).tolist()
         new = coded.used(unmet) if unmet and not takes_all else unmet
         if new:
             found = labels if len(new) == len(labels) else [labels[i] for i in new]
-            codes[new] = self._learn(found, coded.na_values, takes_all)
+            codes[new] = self._learn(found, coded.dialect and coded.dialect.na_values, takes_all)
         if takes_all:
             self._note_categories(codes[codes != MISSING].tolist())
         return recoded(coded, codes, len(self.labels))

@@ -13,6 +13,16 @@ _HEAD = 4096
 _MOST_SEARCHES = 8
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """How cells of text were written. The reader reports it, and the label rules judge by it."""
+
+    na_values: frozenset[str]  # the spellings of a missing cell
+    delimiter: str = ""  # none for the name of a hive folder, which is taken as it stands
+    width: int = 1  # cells in a row
+    quoted: frozenset[str] = frozenset()  # default `na_values` that this column has in quotes
+
+
 @dataclass(slots=True)
 class Coded:
     """Row `i` has the label `labels[codes[i] - low]`. Some labels may be unused."""
@@ -22,7 +32,7 @@ class Coded:
     low: int = 0
     gaps: bool = False  # the code -1 may occur, for a missing cell; `low` is then 0
     are_states: bool = False  # the labels are the variable's states, used or not, in order
-    na_values: frozenset[str] | None = None  # set where the labels are cells of a text file
+    dialect: Dialect | None = None  # set where the labels are cells of a text file
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -31,7 +41,7 @@ class Coded:
         return self.with_codes(self.codes[rows])
 
     def with_codes(self, codes: Any) -> "Coded":
-        return Coded(codes, self.labels, self.low, self.gaps, self.are_states, self.na_values)
+        return Coded(codes, self.labels, self.low, self.gaps, self.are_states, self.dialect)
 
     def used(self, candidates: Sequence[int]) -> list[int]:
         """Those of the given positions in `labels` that some row has."""

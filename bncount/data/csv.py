@@ -14,6 +14,7 @@ import pyarrow as pa
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.data.chunk import Chunk, Names
+from bncount.data.coded import Dialect
 from bncount.data.csv_blocks import parse_rows
 from bncount.data.csv_header import find_header
 from bncount.data.spelling import NA_VALUES
@@ -86,7 +87,7 @@ def csv_chunks(
             for rows in parse_rows(start, stream, header):
                 done = file.tell() / size if file.seekable() else None
                 for coded in rows.columns.values():
-                    coded.na_values = options.na_values
+                    coded.dialect = Dialect(options.na_values, header.delimiter, header.width)
                 yield Chunk(dict(rows.columns), rows.count, done=done)
         except UnicodeError as error:
             raise DataError(

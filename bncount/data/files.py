@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from bncount.core.errors import DataError, naming
 from bncount.data.chunk import Chunk, Names
-from bncount.data.coded import Coded
+from bncount.data.coded import Coded, Dialect
 from bncount.data.csv import COMPRESSIONS, CsvScan, csv_chunks
 from bncount.data.parquet import parquet_chunks
 
@@ -50,7 +50,7 @@ def _read(file: Path, partition: dict[str, str], options: CsvScan, names: Names)
             for name, text in partition.items():
                 if name not in chunk.columns and (names is None or name in names):
                     zeros = np.zeros(chunk.rows, np.int8)
-                    chunk.columns[name] = Coded(zeros, [text], na_values=_HIVE_NULL)
+                    chunk.columns[name] = Coded(zeros, [text], dialect=Dialect(_HIVE_NULL))
             yield chunk
     except PermissionError:
         raise

@@ -11,7 +11,8 @@ import numpy as np
 from bncount.core.errors import DataError, naming, preview
 from bncount.core.graph import Graph
 from bncount.core.labels import declared_labels
-from bncount.counting import MAX_CELLS, MOST_PARENTS
+from bncount.core.limits import MAX_CELLS
+from bncount.counting import MOST_PARENTS
 from bncount.model import ROW_SUM_TOLERANCE, Model
 
 UNDECODED = re.compile("[\0\udc80-\udcff]")

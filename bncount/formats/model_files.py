@@ -13,7 +13,7 @@ from typing import IO
 
 from bncount.core.errors import DataError
 from bncount.core.labels import States
-from bncount.counting import MAX_CELLS
+from bncount.core.limits import MAX_CELLS
 from bncount.formats.writing import text_states
 from bncount.model import Model
 

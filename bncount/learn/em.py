@@ -13,8 +13,9 @@ from bncount.core.display import counted
 from bncount.core.errors import DataError, check_choice, check_stopping, preview
 from bncount.core.graph import as_graph
 from bncount.core.labels import Name, StatesLike
+from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.core.tables import known_states
-from bncount.counting import MAX_CELLS, Unknown, check_declared, check_table_sizes
+from bncount.counting import Unknown, check_declared
 from bncount.counts import Counts
 from bncount.data.progress import Progress
 from bncount.learn.em_rows import Reading

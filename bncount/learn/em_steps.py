@@ -14,8 +14,9 @@ from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
 from bncount.core.layout import Family, Layout, flatten
+from bncount.core.limits import check_table_sizes
 from bncount.core.parallel import parallel_map
-from bncount.counting import NoRowsError, check_table_sizes, count
+from bncount.counting import NoRowsError, count
 from bncount.counts import Counts
 from bncount.data.coded import code_dtype
 from bncount.data.distributed import cluster_engine

@@ -11,7 +11,8 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, plain
-from bncount.counting import MAX_CELLS, Missing, NoRowsError, Unknown, check_table_sizes, count
+from bncount.core.limits import MAX_CELLS, check_table_sizes
+from bncount.counting import Missing, NoRowsError, Unknown, count
 from bncount.counts import Counts
 from bncount.data.chunk import closest
 from bncount.data.coded import Coded, code_dtype
