@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import iadd
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -12,15 +12,17 @@ from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.cliques import Cliques
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
-from bncount.core.labels import Label, Name, States, StatesLike
+from bncount.core.labels import Label, Name, StatesLike
 from bncount.core.layout import flatten, occurring
 from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.core.reindex import Move, move_between, reindex
 from bncount.core.tables import known_states
-from bncount.counts import Counts, check_finite
+from bncount.counts import Counts, Vocabularies, check_finite
+from bncount.data.any_of import AllBut
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.codebook import Codebook
 from bncount.data.distributed import cluster_engine
+from bncount.data.weights import names_a_column
 from bncount.engine.totals import count_families
 from bncount.kernels.plan import MOST_AXES
 
@@ -28,6 +30,7 @@ Missing: TypeAlias = Literal["raise", "drop", "available"]
 Unknown: TypeAlias = Literal["raise", "missing"]
 
 MOST_PARENTS = MOST_AXES - 2
+_DEFAULTS: set[tuple[str, Any]] = {("missing", "raise"), ("unknown", "raise")}
 
 
 class NoRowsError(DataError):
@@ -65,14 +68,14 @@ def count(
     declared = known_states(graph, states)
     graph = as_graph(graph)
     request = graph_request(graph, declared, weights, missing, unknown, max_cells)
-    return Counts(graph, *request.run(data, progress))
+    return request.as_counts(request.run(data, progress))
 
 
 class Counted(NamedTuple):
-    states: States
+    vocabularies: Vocabularies
     cells: np.ndarray
     n_rows: int | float
-    declared: frozenset[Name]
+    moves: list[Move | None]  # from the codes of the pass to the final states
 
 
 class Tally(NamedTuple):
@@ -97,6 +100,7 @@ class Request:
     missing: str
     unknown: str
     check_sizes: Callable[[tuple[int, ...]], None] | None = None  # refuses too many states
+    columns: AllBut | None = None  # if some nodes may have none
 
     def run(self, data: Any, progress: bool | None) -> Counted:
         check_choice("unknown", self.unknown, "raise", "missing")
@@ -105,14 +109,15 @@ class Request:
         self._check(tuple(len(self.declared.get(node, "?")) for node in nodes))
         if cluster_engine(data) is None:
             return self.finish(self.tally(data, progress))
-        columns = columns_to_read(nodes, self.weights)
+        present = nodes if self.columns is None else self.columns.among(list(data.columns))
+        columns = columns_to_read([node for node in nodes if node in present], self.weights)
         return self.finish(reduce_partitions(data, columns, self.tally, self.merge))
 
     def tally(self, data: Any, progress: bool | None = False) -> Tally:
         nodes, families = self.structure.nodes, self.structure._families
         reader = BatchReader(
             data,
-            nodes,
+            self.columns or nodes,
             self.declared,
             weights=self.weights,
             missing=self.missing,
@@ -145,11 +150,19 @@ class Request:
         # With "drop" it is as if the dropped rows were never there.
         counted = self._occurring(tables) if self.missing == "drop" else {}
         for v, book in enumerate(books):
-            found, labels = book.states(counted.get(v))
-            final[book.name] = found
-            moves.append(move_between(labels, found))
-        closed = frozenset(book.name for book in books if book.is_closed)
-        return Counted(final, flatten(self._moved(tables, moves)), n_rows, closed)
+            final[book.name], move = book.finish(counted.get(v))
+            moves.append(move)
+        return Counted(final, flatten(self._moved(tables, moves)), n_rows, moves)
+
+    def as_counts(self, counted: Counted) -> Counts:
+        """The counts remember how they were read, for a later update."""
+        options: set[tuple[str, Any]] = {
+            ("missing", self.missing),
+            ("unknown", self.unknown),
+        } - _DEFAULTS
+        if self.weights is not None:
+            options.add(("weights", self.weights if names_a_column(self.weights) else None))
+        return Counts(cast(Graph, self.structure), *counted[:3], frozenset(options))
 
     def _check(self, sizes: tuple[int, ...]) -> None:
         if self.check_sizes:

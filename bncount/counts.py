@@ -1,25 +1,47 @@
 """Count tables: the only statistic that bncount learns."""
 
 import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bncount.core.display import counted
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, in_only_one
-from bncount.core.labels import Name, States, union
+from bncount.core.labels import Name, OpenStates, States
+from bncount.core.labels.doubts import doubts_of_column, warn_of
+from bncount.core.labels.intervals import Intervals, refuse_overlap
+from bncount.core.labels.vocabulary import Positions, Vocabulary, joined, remaining
+from bncount.core.layout import Layout, flatten, occurring, shared_layout
+from bncount.core.limits import check_table_sizes
+from bncount.core.reindex import Move, add_at, reindex
 from bncount.core.tables import NodeTables
 from bncount.scores import Score, Scorer
 
+Vocabularies: TypeAlias = Mapping[Name, Vocabulary]
+# The reading options that were not at their defaults. ("weights", None) stands for an array.
+Options: TypeAlias = frozenset[tuple[str, Any]]
+
 # A bound on the relative error of a weighted cell: 2**20 additions, each rounded to 53 bits.
 _ROUNDING = 2.0**-33
+_MANY_STATES = 128  # from here on, lining up a node's labels is most of an addition
 
 
 def check_finite(*totals: Any) -> None:
     if not all(np.isfinite(total).all() for total in totals):
         raise DataError("the weights sum to more than float64 can hold; scale them down")
+
+
+class _Pending(NamedTuple):
+    """A sum that is not worked out yet: `base`, those of `earlier`, and `last`."""
+
+    base: "Counts"
+    earlier: "_Pending | None"
+    last: "Counts"
+    cells: int  # of all but the base
 
 
 class Counts(NodeTables):
@@ -33,20 +55,18 @@ class Counts(NodeTables):
     def __init__(
         self,
         graph: Graph,
-        states: States,
+        vocabularies: Vocabularies,
         cells: np.ndarray,
         n_rows: int | float,
-        declared: frozenset[Name],
+        options: Options = frozenset(),
         residue: np.ndarray | None = None,
         expected: bool = False,
     ) -> None:
+        _check_total(n_rows)
         if cells.dtype.kind == "f":
-            check_finite(n_rows, cells)
-        if cells.dtype.kind == "i" and n_rows >= 2**63:
-            raise OverflowError("the counts are past the range of int64")
-        super().__init__(graph, states, cells)
-        self._n_rows = n_rows
-        self._declared = declared  # nodes whose states came from `states=`
+            check_finite(cells.max())
+        super().__init__(graph, {node: own.states for node, own in vocabularies.items()}, cells)
+        self._vocabularies, self._n_rows, self._options = vocabularies, n_rows, options
         # Rounding error that earlier subtractions left in each cell, then in `n_rows`.
         self._residue = residue
         self._expected = expected  # whether EM filled in some of the cells
@@ -58,14 +78,127 @@ class Counts(NodeTables):
 
     def score(self, score: Score) -> float:
         """Score the graph by `"loglik"`, `"aic"`, `"bic"`, `"k2"` or a `BDeu`."""
-        self._check_observed()
+        self._check_whole_rows()
         return float(Scorer(score, self._n_rows).of_tables(self._layout, self._cells).sum())
 
-    def _check_observed(self) -> None:
+    def __add__(self, other: "Counts") -> "Counts":
+        if not isinstance(other, Counts):
+            return NotImplemented
+        self._check_same_graph(other)
+        pending = vars(self).get("_pending")
+        base = pending.base if pending else self
+        cells = len(other._cells) + (pending.cells if pending else 0)
+        if cells >= len(base._cells) or not _can_wait(base, other):
+            return _sum_of([self, other])
+        # Moving a large table for each small one would make a long sum take quadratic time.
+        total = Counts.__new__(Counts)
+        total._graph, total._n_rows = self._graph, _check_total(self._n_rows + other._n_rows)
+        vars(total)["_pending"] = _Pending(base, pending, other, cells)
+        return total
+
+    def __getattr__(self, name: str) -> Any:
+        """Work out a pending sum, when a part of it is first asked for."""
+        if not name.startswith("__") and (pending := vars(self).get("_pending")):
+            base, parts = pending.base, []
+            while pending:
+                parts.append(pending.last)
+                pending = pending.earlier
+            vars(self).update(vars(_sum_of([base, *reversed(parts)])), _pending=None)
+        return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_cells": self._cells} | super().__getstate__()  # no sum stays pending
+
+    def __radd__(self, other: Any) -> "Counts":
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __sub__(self, other: "Counts") -> "Counts":
+        if not isinstance(other, Counts):
+            return NotImplemented
+        self._check_same_graph(other)
+        both = _Alignment([self, other])
+        difference, error = both.difference()
+        if (difference < 0).any():
+            raise _overdrawn(self._graph, both.vocabularies, difference)
+        has_count = both.occurring(difference)
+        vocabularies, moves = {}, []
+        for (node, whole), seen in zip(both.vocabularies.items(), has_count, strict=True):
+            ours, theirs = (both.positions(part, node) for part in (0, 1))
+            taken = np.zeros(len(whole.states), np.result_type(whole.listed))
+            np.add.at(taken, theirs, other._vocabularies[node].listed)
+            is_emptied = np.isin(ours, theirs) & ~seen[ours]
+            vocabularies[node], kept = remaining(self._vocabularies[node], taken[ours], is_emptied)
+            positions = np.full(len(whole.states), -1)
+            positions[ours] = np.arange(len(ours)) if kept is None else kept
+            moves.append(Move(positions, len(vocabularies[node].states)))
+        residue = both.moved(error * (difference > 0), moves) if np.any(error) else None
+        left, expected = both.moved(difference, moves), self._expected or other._expected
+        return _from_vector(self._graph, vocabularies, left, self._options, residue, expected)
+
+    def __mul__(self, factor: float) -> "Counts":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        if not 0 <= factor < math.inf:
+            raise ValueError(f"counts scale by a finite factor of 0 or more, not {factor!r}")
+        scale = int(factor) if isinstance(factor, Integral) else float(factor)
+        residue = None if self._residue is None else self._residue * scale
+        with np.errstate(over="ignore"):
+            cells, n_rows = self._cells * scale, self._n_rows * scale
+        scaled = {
+            node: own._replace(listed=own.listed * float(scale))
+            for node, own in self._vocabularies.items()
+        }
+        return Counts(self._graph, scaled, cells, n_rows, self._options, residue, self._expected)
+
+    __rmul__ = __mul__
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Counts):
+            return NotImplemented
+        return self._graph == other._graph and not _Alignment([self, other]).difference()[0].any()
+
+    @cached_property
+    def _declared(self) -> frozenset[Name]:
+        """The nodes whose states came from `states=`."""
+        return frozenset(node for node, own in self._vocabularies.items() if own.is_declared)
+
+    def _states_so_far(self) -> States:
+        """A `states=` for more rows, which admits new labels where these counts did."""
+        return {
+            node: own.states if own.is_declared else OpenStates(own.given)
+            for node, own in self._vocabularies.items()
+        }
+
+    def _filled(self, cells: np.ndarray) -> "Counts":
+        """These rows' counts as EM expects them."""
+        return Counts(
+            self._graph, self._vocabularies, cells, self._n_rows, self._options, None, True
+        )
+
+    def _on(self, states: States) -> "Counts":
+        """The same counts, with other states for some nodes, which include all those seen."""
+        changed = {
+            node: Vocabulary.of(labels, self._n_rows, node in self._declared)
+            for node, labels in states.items()
+        }
+        cells = self._aligned(self._cells, self._graph, {**self._states, **states})
+        return Counts(
+            self._graph, {**self._vocabularies, **changed}, cells, self._n_rows, self._options
+        )
+
+    def _check_whole_rows(self) -> None:
         if self._expected:
             raise DataError(
                 "these are EM's expected counts, so a score would take the filled-in cells for"
                 " data; use the log_likelihood of fit_em's result, or the model's on the rows"
+            )
+        if not self._has_whole_rows():
+            totals, nodes = self._totals(), self._graph.nodes
+            raise DataError(
+                f"the table of {nodes[totals.argmin()]!r} counts only {totals.min():,.12g} of"
+                f" {counted(self._n_rows, 'row')}, and scores of families that saw different rows"
+                " cannot be added or compared; count with missing='drop', or use the model's"
+                " log_likelihood on the rows"
             )
 
     def _totals(self) -> np.ndarray:
@@ -77,106 +210,161 @@ class Counts(NodeTables):
         error += 0 if self._residue is None else self._residue.sum()
         return not self._expected and bool((self._n_rows - self._totals() <= error).all())
 
-    def __add__(self, other: "Counts") -> "Counts":
-        if not isinstance(other, Counts):
-            return NotImplemented
-        states = self._joint_states(other)
-        total = self._vector(self._graph, states) + other._vector(self._graph, states)
-        if total[-1] < 0:
-            raise OverflowError("the counts are past the range of int64")
-        residue = self._old_error(self._graph, states) + other._old_error(self._graph, states)
-        return self._like(states, total, self._declared & other._declared, residue, other._expected)
-
-    def __radd__(self, other: Any) -> "Counts":
-        return self if isinstance(other, int) and other == 0 else NotImplemented
-
-    def __sub__(self, other: "Counts") -> "Counts":
-        if not isinstance(other, Counts):
-            return NotImplemented
-        states, difference, error = self._difference(other)
-        if (difference < 0).any():
-            raise self._overdrawn(states, difference)
-        left = self._like(
-            states, difference, self._declared, error * (difference > 0), other._expected
-        )
-        return left._on(self._states)
-
-    def __mul__(self, factor: float) -> "Counts":
-        if not isinstance(factor, Real):
-            return NotImplemented
-        if not 0 <= factor < math.inf:
-            raise ValueError(f"counts scale by a finite factor of 0 or more, not {factor!r}")
-        scale = int(factor) if isinstance(factor, Integral) else float(factor)
-        residue = None if self._residue is None else self._residue * scale
-        with np.errstate(over="ignore"):
-            cells, n_rows = self._cells * scale, self._n_rows * scale
-        return Counts(
-            self._graph, self._states, cells, n_rows, self._declared, residue, self._expected
-        )
-
-    __rmul__ = __mul__
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Counts):
-            return NotImplemented
-        return self._graph == other._graph and not self._difference(other)[1].any()
-
     def _size(self) -> str:
         return counted(self._n_rows, "row")
 
-    def _joint_states(self, other: "Counts") -> States:
-        if self._graph != other._graph:
+    def _check_same_graph(self, other: "Counts") -> None:
+        if self._graph is not other._graph and self._graph != other._graph:
             odd = in_only_one(self._graph, other._graph)
             raise DataError(f"the counts are for different graphs: only one has {preview(odd)}")
-        return {node: union(ours, other._states[node]) for node, ours in self._states.items()}
 
-    def _vector(self, graph: Graph, states: States) -> np.ndarray:
-        """The cells, aligned, and then `n_rows`, which obeys the same arithmetic."""
-        return np.append(self._aligned(self._cells, graph, states), self._n_rows)
 
-    def _old_error(self, graph: Graph, states: States) -> Any:
-        if self._residue is None:
-            return 0
-        return np.append(self._aligned(self._residue[:-1], graph, states), self._residue[-1])
+class _Alignment:
+    """Lays several Counts of one graph out over the states that they have together.
 
-    def _difference(self, other: "Counts") -> tuple[States, np.ndarray, Any]:
-        """Subtract, giving exactly zero where rounding could explain what is left."""
-        states = self._joint_states(other)
-        ours, theirs = self._vector(self._graph, states), other._vector(self._graph, states)
+    A vector here is the cells and then `n_rows`, which obeys the same arithmetic.
+    """
+
+    def __init__(self, parts: Sequence[Counts]) -> None:
+        self.parts, self.graph = parts, parts[0]._graph
+        self.vocabularies: dict[Name, Vocabulary] = {}
+        self._moves: list[dict[Name, Positions]] = [{} for _ in parts]
+        for node in self.graph.nodes:
+            self.vocabularies[node], moves = joined([part._vocabularies[node] for part in parts])
+            for own, positions in zip(self._moves, moves, strict=True):
+                if positions is not None:
+                    own[node] = positions
+        sizes = tuple(len(own.states) for own in self.vocabularies.values())
+        if any(self._moves):
+            check_table_sizes(self.graph, sizes, 2**63)
+        self.layout: Layout = shared_layout(self.graph._families, sizes)
+
+    def positions(self, part: int, node: Name) -> np.ndarray:
+        positions = self._moves[part].get(node)
+        return np.arange(len(self.vocabularies[node].states)) if positions is None else positions
+
+    def total(self, chosen: Sequence[int]) -> np.ndarray:
+        """The sum of some parts' vectors."""
+        dtype = np.result_type(*{self.parts[i]._cells.dtype for i in chosen})
+        vector = np.zeros(self.layout.offsets[-1] + 1, dtype)
+        for i in chosen:
+            self._add(vector, i, self.parts[i]._cells, self.parts[i]._n_rows)
+        return vector
+
+    def old_error(self) -> np.ndarray | None:
+        """The sum of the parts' residues."""
+        residues = {i: p._residue for i, p in enumerate(self.parts) if p._residue is not None}
+        if not residues:
+            return None
+        vector = np.zeros(self.layout.offsets[-1] + 1)
+        for i, residue in residues.items():
+            self._add(vector, i, residue[:-1], residue[-1])
+        return vector
+
+    def difference(self) -> tuple[np.ndarray, Any]:
+        """Take the second part from the first, and give a bound on the error of each cell.
+
+        The result is exactly zero where rounding could explain what is left.
+        """
+        ours, theirs = self.total([0]), self.total([1])
         difference = ours - theirs
         if difference.dtype.kind == "i":
-            return states, difference, 0
+            return difference, 0
         larger = np.maximum(ours, theirs)
         whole = (ours % 1 == 0) & (theirs % 1 == 0) & (larger < 2**52)
-        error = self._old_error(self._graph, states) + other._old_error(self._graph, states)
-        error = error + np.where(whole, 0, _ROUNDING * larger)
-        return states, np.where(np.abs(difference) <= error, 0, difference), error
+        error = np.where(whole, 0, _ROUNDING * larger)
+        error += 0 if (old := self.old_error()) is None else old
+        return np.where(np.abs(difference) <= error, 0, difference), error
 
-    def _like(
-        self,
-        states: States,
-        vector: np.ndarray,
-        declared: frozenset[Name],
-        residue: Any,
-        expected: bool = False,
-    ) -> "Counts":
-        residue, expected = residue if np.any(residue) else None, expected or self._expected
-        return Counts(
-            self._graph, states, vector[:-1], vector[-1].item(), declared, residue, expected
+    def occurring(self, vector: np.ndarray) -> list[np.ndarray]:
+        """For each node, mark the states that any table counts."""
+        marks = [np.zeros(size, bool) for size in self.layout.sizes]
+        for position, family in enumerate(self.layout.families):
+            for axis, v in enumerate(family):
+                if not marks[v].all():
+                    marks[v] |= occurring(self.layout.table(vector, position).swapaxes(axis, -1))
+        return marks
+
+    def moved(self, vector: np.ndarray, moves: list[Move]) -> np.ndarray:
+        needed = [None if move.is_still() else move for move in moves]
+        if not any(needed):
+            return vector
+        tables = (
+            reindex(self.layout.table(vector, position), [needed[v] for v in family])
+            for position, family in enumerate(self.layout.families)
         )
+        return flatten([*tables, vector[-1:]])
 
-    def _on(self, states: States) -> "Counts":
-        """The same counts over other states, which must include all that were seen."""
-        vector, residue = self._vector(self._graph, states), self._old_error(self._graph, states)
-        return self._like(states, vector, self._declared, residue)
+    def _add(self, vector: np.ndarray, i: int, cells: np.ndarray, n_rows: float) -> None:
+        part, moves = self.parts[i], self._moves[i]
+        with np.errstate(over="ignore"):  # Counts refuses an infinite sum
+            vector[-1] += n_rows
+            cells = part._aligned(cells, self.graph, part._states)
+            if not moves:
+                vector[:-1] += cells
+                return
+            nodes = self.graph.nodes
+            own = Layout(self.layout.families, tuple(len(part._states[node]) for node in nodes))
+            for position, family in enumerate(self.layout.families):
+                places = [moves.get(nodes[v]) for v in family]
+                add_at(self.layout.table(vector, position), places, own.table(cells, position))
 
-    def _overdrawn(self, states: States, difference: np.ndarray) -> DataError:
-        left = NodeTables(self._graph, states, difference[:-1])
-        for table in map(left.__getitem__, self._graph.nodes):
-            for cell in np.argwhere(table.values < 0)[:1]:
-                setting = {name: states[name][i] for name, i in zip(table.names, cell, strict=True)}
-                return DataError(
-                    f"cannot subtract rows that were never added: the count of {setting}"
-                    f" would be {table.values[tuple(cell)]}"
-                )
-        return DataError("cannot subtract rows that were never added: n_rows would be negative")
+
+def _check_total(n_rows: int | float) -> int | float:
+    if isinstance(n_rows, float):
+        check_finite(n_rows)
+    elif n_rows >= 2**63:
+        raise OverflowError("the counts are past the range of int64")
+    return n_rows
+
+
+def _can_wait(base: Counts, other: Counts) -> bool:
+    """Whether adding `other` to `base` later saves time, and hides no error."""
+    differing = [
+        (len(labels), other._states[node])
+        for node, labels in base._states.items()
+        if labels != other._states[node]
+    ]
+    is_slow = any(size >= _MANY_STATES for size, _ in differing)
+    return is_slow and not any(Intervals(theirs) for _, theirs in differing)
+
+
+def _sum_of(parts: Sequence[Counts]) -> Counts:
+    _check_total(sum(part._n_rows for part in parts))
+    options = frozenset().union(*(part._options for part in parts))
+    # Counts of no rows have states only because a table needs some.
+    every = _Alignment([part for part in parts if part._n_rows or part._declared] or parts)
+    for node, whole in every.vocabularies.items():
+        _review(node, whole, [part._states[node] for part in every.parts])
+    vector, expected = every.total(range(len(every.parts))), any(p._expected for p in every.parts)
+    return _from_vector(
+        every.graph, every.vocabularies, vector, options, every.old_error(), expected
+    )
+
+
+def _review(node: Name, whole: Vocabulary, lists: list[tuple[Any, ...]]) -> None:
+    """Judge the labels that meet for the first time."""
+    if len(whole.states) > max(map(len, lists)):
+        refuse_overlap(node, whole.states)
+        if doubts := list(doubts_of_column(whole.states, whole.given)):
+            sets = list(map(set, lists))
+            warn_of(node, (d for d in doubts if not any(map(set(d.labels).issubset, sets))))
+
+
+def _from_vector(
+    graph: Graph, vocabularies: Vocabularies, vector: np.ndarray, *rest: Any
+) -> Counts:
+    return Counts(graph, vocabularies, vector[:-1], vector[-1].item(), *rest)
+
+
+def _overdrawn(graph: Graph, vocabularies: Vocabularies, difference: np.ndarray) -> DataError:
+    states = {node: own.states for node, own in vocabularies.items()}
+    left = NodeTables(graph, states, difference[:-1])
+    for table in map(left.__getitem__, graph.nodes):
+        for cell in np.argwhere(table.values < 0)[:1]:
+            setting = {name: states[name][i] for name, i in zip(table.names, cell, strict=True)}
+            return DataError(
+                f"cannot subtract rows that were never added: the count of {setting}"
+                f" would be {table.values[tuple(cell)]}"
+            )
+    return DataError("cannot subtract rows that were never added: n_rows would be negative")

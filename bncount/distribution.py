@@ -35,7 +35,7 @@ class Distribution(Tables):
         if isinstance(data, Counts):
             if weights is not None:
                 raise TypeError("weights= applies to rows, not Counts; pass it to count()")
-            data._check_observed()
+            data._check_whole_rows()
             return log_likelihood(self._cells_of(data), self._cells)
         check_choice("missing", missing, "sum", "drop", "raise")
         # Counting is faster, above all on a GPU, but it cannot sum gaps out.

@@ -1,7 +1,7 @@
 """A Bayesian network with its probability tables."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import as_graph
-from bncount.core.labels import LabelIndex, Name, OpenStates, States, StatesLike, declared_states
+from bncount.core.labels import LabelIndex, Name, States, StatesLike, declared_states
 from bncount.core.layout import flatten, occurring
 from bncount.core.limits import MAX_CELLS
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables
-from bncount.counting import Missing, NoRowsError, Unknown, count
+from bncount.counting import Missing, Unknown, count
 from bncount.counts import Counts
 from bncount.data.dataset import Dataset
 from bncount.distribution import Distribution
@@ -23,6 +23,7 @@ from bncount.engine.normalize import normalized
 from bncount.engine.sample import Sampler, brood_cells
 from bncount.predicting import Impossible, predict, predict_proba
 from bncount.priors import Prior, checked_prior, pseudo_counts
+from bncount.updating import AS_IN_FIT, updated
 
 ROW_SUM_TOLERANCE = 1e-3 * (1 + 1e-9)  # published tables are rounded this much
 
@@ -107,6 +108,7 @@ class Model(NodeTables, Distribution):
         data: Any,
         target: Name,
         *,
+        hidden: Collection[Name] = (),
         unknown: Unknown = "raise",
         impossible: Impossible = "raise",
         progress: bool | None = None,
@@ -117,58 +119,54 @@ class Model(NodeTables, Distribution):
 
         Args:
             data: Any local source that `count` takes. Rows keep their order.
+            hidden: Nodes to sum out, whose columns are not read. If the data has columns that the
+                model lacks, an absent one may be among them under another name, and so must be
+                named here.
             unknown: For a label outside the model's states, `"raise"` or `"missing"`.
             impossible: For a row that rules out every state of the target, `"raise"`, or
                 `"marginal"` to answer as if nothing were observed.
             progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
         """
-        return predict_proba(self, data, target, unknown, impossible, progress)
+        return predict_proba(self, data, target, unknown, impossible, progress, hidden=hidden)
 
     def predict(
         self,
         data: Any,
         target: Name,
         *,
+        hidden: Collection[Name] = (),
         unknown: Unknown = "raise",
         impossible: Impossible = "raise",
         progress: bool | None = None,
     ) -> np.ndarray:
         """Each row's most probable label under `predict_proba`; in a tie, the earliest state."""
-        return predict(self, data, target, unknown, impossible, progress)
+        return predict(self, data, target, unknown, impossible, progress, hidden=hidden)
 
     def update(
         self,
         data: Any,
         *,
-        weights: Any = None,
-        missing: Missing = "raise",
-        unknown: Unknown = "raise",
+        weights: Any = AS_IN_FIT,
+        missing: Missing = AS_IN_FIT,
+        unknown: Unknown = AS_IN_FIT,
         max_cells: int = MAX_CELLS,
         progress: bool | None = None,
     ) -> "Model":
-        """Return the model that one fit on the earlier rows and `data` (or Counts) would give."""
+        """Return the model that one fit on the earlier rows and `data` (or Counts) would give.
+
+        The column of `weights`, `missing` and `unknown` are those of the fit, unless they are
+        given; `weights=None` counts each row once. With `missing="available"`, the data may lack
+        columns.
+        """
         if self._counts is None or self._prior is None:
             raise DataError("this model has no counts to add to; use fit(model, data) to refit it")
         if not isinstance(data, Counts):
-            try:
-                data = count(
-                    self._graph,
-                    data,
-                    states={
-                        node: labels if node in self._counts._declared else OpenStates(labels)
-                        for node, labels in self._states.items()
-                    },
-                    weights=weights,
-                    missing=missing,
-                    unknown=unknown,
-                    max_cells=max_cells,
-                    progress=progress,
-                )
-            except NoRowsError:
-                return self
-        elif weights is not None:
+            total = updated(self._counts, data, weights, missing, unknown, max_cells, progress)
+        elif weights is None or weights is AS_IN_FIT:
+            total = self._counts + data
+        else:
             raise TypeError("weights= applies to rows, not Counts; pass it to count()")
-        return estimate(self._counts + data, prior=self._prior)
+        return self if total is self._counts else estimate(total, prior=self._prior)
 
     def _cells_of(self, counts: Counts) -> np.ndarray:
         if counts.graph != self._graph:

@@ -1,6 +1,6 @@
 """Queries and predictions: from labels and data to the inference on codes, and back."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -51,13 +51,15 @@ def query(model: Tables, variables: Any, evidence: Mapping[Any, Label] | None) -
     return Table._wrap(values, {name: model._states[name] for name in names})
 
 
-def predict_proba(model: NodeTables, data: Any, target: Name, *options: Any) -> np.ndarray:
-    parts = list(posterior_batches(model, data, target, *options))
+def predict_proba(
+    model: NodeTables, data: Any, target: Name, *options: Any, **named: Any
+) -> np.ndarray:
+    parts = list(posterior_batches(model, data, target, *options, **named))
     return np.concatenate(parts) if parts else np.zeros((0, len(model._states[target])))
 
 
-def predict(model: NodeTables, data: Any, target: Name, *options: Any) -> np.ndarray:
-    parts = list(map(most_probable, posterior_batches(model, data, target, *options)))
+def predict(model: NodeTables, data: Any, target: Name, *options: Any, **named: Any) -> np.ndarray:
+    parts = list(map(most_probable, posterior_batches(model, data, target, *options, **named)))
     return label_array(model._states[target]).take(np.concatenate([np.zeros(0, np.int8), *parts]))
 
 
@@ -89,15 +91,18 @@ def posterior_batches(
     impossible: Impossible = "raise",
     progress: bool | None = None,
     in_logs: bool = False,
+    hidden: Collection[Name] = (),
 ) -> Iterator[np.ndarray]:
     """Yield P(target | row) as `(rows, states)`, some rows at a time, in bounded memory."""
     check_choice("unknown", unknown, "raise", "missing")
     check_choice("impossible", impossible, "raise", "marginal")
     layout, v = model._layout, _position(model, target)
+    hidden = [hidden] if isinstance(hidden, str) or not np.iterable(hidden) else hidden
+    unread = {model._structure.nodes[_position(model, node)] for node in hidden}
 
     of_block = partial(posteriors, layout, model._cells, targets=[v], in_logs=in_logs)
     done, marginal = 0, None
-    for rows, columns, absent in batches_in_reach(model, data, v, unknown, progress):
+    for rows, columns, absent in batches_in_reach(model, data, v, unread, unknown, progress):
         for probabilities, ruled_out in map_blocks(of_block, layout, rows, columns, absent):
             if ruled_out.any():
                 if impossible == "raise":

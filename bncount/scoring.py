@@ -75,6 +75,7 @@ def scored_batches(
             _sum_gaps_out(model, batch, logs, done)
         done += batch.rows
         yield batch, logs
+    reader.review()
 
 
 def _sum_gaps_out(model: Tables, batch: Batch, logs: np.ndarray, first_row: int) -> None:

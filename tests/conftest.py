@@ -27,6 +27,10 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 schedule._LEAST_UPLOAD = 0
 
 
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error::bncount.DataWarning")
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -24,8 +24,8 @@ NEEDS = {
     "switching": ["pgmpy", "pyagrum"],
 }
 LAYERS = """core reference kernels data engine inference priors scores counts clusters counting
-    predicting scoring distribution model markov learn formats interop plot sklearn demo cli api
-    __main__ __init__""".split()
+    updating predicting scoring distribution model markov learn formats interop plot sklearn demo
+    cli api __main__ __init__""".split()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount.core.labels import text_of
-from bncount.data.csv_escapes import escaped, unescaped
+from bncount.core.labels.escapes import escaped, unescaped
 from bncount.formats import rows
 from bncount.formats.rows import Field, save_rows
 

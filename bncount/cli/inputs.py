@@ -11,11 +11,12 @@ from typing import Any
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, LabelIndex, Name
+from bncount.core.labels.settling import settle
+from bncount.core.labels.spelling import Dialect, cell_label
 from bncount.core.limits import MAX_CELLS
 from bncount.counts import Counts
 from bncount.data.csv import CsvScan, scan_csv
 from bncount.data.files import find_files
-from bncount.data.spelling import Spelling, settle
 from bncount.formats import SUFFIXES, load
 from bncount.formats.edge_lists import read_graph
 from bncount.model import Model
@@ -104,15 +105,19 @@ def observations(source: Counts | Model, pairs: Sequence[str]) -> dict[Name, Lab
     """Text finds any label that is written so, and 2.0 finds 2. The library refuses the rest."""
     found: dict[Name, Label] = {}
     for name, text in _by_node(source, pairs).items():
-        index, number = LabelIndex(source.states[name]), Spelling(text).number
-        found[name] = number if number is not None and index.find(text) < 0 else text
+        position = LabelIndex(source.states[name]).find_cell(text)
+        found[name] = text if position < 0 else source.states[name][position]
     return found
 
 
 def states(source: Any, pairs: Sequence[str]) -> dict[Name, Sequence[Label]]:
     """Labels get the type that they would have in a CSV column."""
     given = _by_node(source, pairs).items()
-    return {name: settle([*map(Spelling, cells(text))] if text else []) for name, text in given}
+    dialect = Dialect(frozenset(), ",")
+    return {
+        name: settle([cell_label(c, dialect) for c in cells(text)] if text else [])
+        for name, text in given
+    }
 
 
 def _by_node(source: Any, pairs: Sequence[str]) -> dict[Name, str]:

@@ -5,8 +5,9 @@ import math
 import operator
 import sys
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from itertools import islice
 from numbers import Real
 from types import ModuleType
@@ -16,6 +17,10 @@ class DataError(ValueError):
     """The data does not fit the request."""
 
     __module__ = "bncount"
+
+    def __init__(self, *args: object, absent: Sequence[Hashable] = ()) -> None:
+        super().__init__(*args)
+        self.absent = tuple(absent)  # the columns that the data lacks, if that is the cause
 
 
 class DataWarning(UserWarning):
@@ -48,6 +53,13 @@ def preview(items: Collection[object], most: int = 8) -> str:
     most = len(items) if len(items) <= most + 2 else most  # they take no more room than the note
     shown = ", ".join(repr(item) for item in islice(items, most))
     return f"[{shown}, ... ({len(items):,} in all)]" if len(items) > most else f"[{shown}]"
+
+
+def closest(name: Hashable, present: Sequence[Hashable]) -> Hashable | None:
+    """The column that `name` may be a misspelling of."""
+    by_text = {str(column).casefold(): column for column in present}
+    close = get_close_matches(str(name).casefold(), by_text, 1, cutoff=0.75)
+    return by_text[close[0]] if close else None
 
 
 def check_choice(option: str, value: object, *choices: str) -> None:

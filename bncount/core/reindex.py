@@ -14,6 +14,21 @@ class Move(NamedTuple):
     positions: np.ndarray
     size: int
 
+    def is_still(self) -> bool:
+        return np.array_equal(self.positions, np.arange(self.size))
+
+
+def add_at(total: np.ndarray, places: Sequence[np.ndarray | None], values: np.ndarray) -> None:
+    """Add a table to a larger one. `places` says where each axis's states lie, if they moved."""
+    if all(positions is None for positions in places):
+        total += values
+        return
+    axes = [np.arange(n) if p is None else p for p, n in zip(places, values.shape, strict=True)]
+    if all(len(np.unique(positions)) == len(positions) for positions in axes):
+        total[np.ix_(*axes)] += values
+    else:
+        np.add.at(total, np.ix_(*axes), values)
+
 
 def move_between(old: Sequence[Label], new: Sequence[Label]) -> Move | None:
     """Match states by label. None means that nothing moves."""

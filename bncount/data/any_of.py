@@ -1,12 +1,11 @@
 """Requests for columns by calls that answer each row, and may do without some columns."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, closest, preview
 from bncount.core.labels import Name
 
-_SHORTEST_WITH_TYPO = 5  # shorter names, such as rain and pain, are often alike by chance
+_HIDE_IT = "rename its column, or name a node that has none in hidden="
 
 
 class NoColumnsError(DataError):
@@ -20,39 +19,58 @@ class EachRow(list[Name]):
 class AnyOf(EachRow):
     """Names to read, where an absent column stands for a column of missing cells.
 
-    `known` holds all of the model's nodes, so that none is taken for a misspelling of another.
-    The column `ignored` is never needed.
+    If the data also has columns that are not `known`, one of those may be the absent column under
+    another name. So the caller must `check_absent` the names that it needed.
+    The column `ignored` is never needed, and those that are `hidden` are not read.
     """
 
-    def __init__(self, names: Iterable[Name], known: Collection[Name], ignored: Name) -> None:
+    def __init__(
+        self,
+        names: Iterable[Name],
+        known: Collection[Name],
+        ignored: Name,
+        hidden: Collection[Name] = (),
+        remedy: str = _HIDE_IT,
+    ) -> None:
         super().__init__(names)
-        self.known, self.ignored = known, ignored
+        self.known, self.ignored, self._hidden, self._remedy = known, ignored, hidden, remedy
         self._checked: Sequence[Name] = ()  # a stream's chunks repeat their columns
+        self._strangers: dict[Name, list[Name]] = {}  # that each absent name was met beside
 
     def among(
         self, present: Sequence[Name], spell: Callable[[Name], Name] = lambda name: name
     ) -> list[Name]:
         """The names that are present. `spell` says how the source would write a name."""
         columns = set(present)
-        found = [name for name in self if spell(name) in columns]
+        found = [name for name in self if spell(name) in columns and name not in self._hidden]
         if len(found) < len(self) and present != self._checked:
-            absent = [name for name in self if spell(name) not in columns]
-            known = set(map(spell, self.known))
-            _refuse_misspellings(absent, [name for name in present if name not in known])
             if not found:
                 raise NoColumnsError(
                     f"the data has none of the columns {preview(self)}; its columns are"
                     f" {preview(present)}"
                 )
+            known = {"", *map(spell, self.known)}  # row names have an empty heading
+            if strangers := [name for name in present if name not in known]:
+                absent = set(self).difference(found, self._hidden)
+                self._strangers |= dict.fromkeys(absent, strangers)
             self._checked = present
         return found
+
+    def check_absent(self, needed: Iterable[Name]) -> None:
+        for name in filter(self._strangers.__contains__, needed):
+            strangers = self._strangers[name]
+            close = closest(name, strangers)
+            raise DataError(
+                f"the data has no column {name!r}, but has"
+                f" {preview(strangers) if close is None else repr(close)}, which the graph lacks;"
+                f" {self._remedy}"
+            )
 
 
 class AllBut(AnyOf):
     """Names to learn from, of which only those that are `optional` may be absent.
 
-    Beside columns that are not `known`, one of which may be its misspelling, it takes a name that
-    is also `meant` to be absent.
+    Beside columns that are not `known`, a name must also be `meant` to be absent.
     """
 
     def __init__(
@@ -61,47 +79,42 @@ class AllBut(AnyOf):
         known: Collection[Name],
         optional: Collection[Name],
         meant: Collection[Name],
+        remedy: str = _HIDE_IT,
     ) -> None:
-        super().__init__(names, known, None)
+        super().__init__(names, known, None, remedy=remedy)
         self.optional, self.meant = optional, meant
+
+    def needing(self, name: Name) -> "AllBut":
+        """The same with one more column, which must be there."""
+        names, optional = list(dict.fromkeys([*self, name])), set(self.optional) - {name}
+        return AllBut(names, [*self.known, name], optional, self.meant, self._remedy)
 
     def among(
         self, present: Sequence[Name], spell: Callable[[Name], Name] = lambda name: name
     ) -> list[Name]:
         found = super().among(present, spell)
-        if absent := set(self).difference(found, self.optional):
+        if len(found) == len(self):
+            return found
+        absent = sorted(set(self).difference(found), key=self.index)
+        if needed := [name for name in absent if name not in self.optional]:
+            hint = ". A hidden variable needs its labels in states=" * (self._remedy == _HIDE_IT)
             raise DataError(
-                f"the data has no column {min(absent, key=self.index)!r}; its columns are"
-                f" {preview(present)}. A hidden variable needs its labels in states="
+                f"the data has no column {needed[0]!r}; its columns are {preview(present)}{hint}",
+                absent=needed,
             )
-        if absent := set(self).difference(found, self.meant):
-            known = set(map(spell, self.known))
-            if strangers := [name for name in present if name not in known]:
-                raise DataError(
-                    f"the data has no column {min(absent, key=self.index)!r}, but has"
-                    f" {preview(strangers)}, which the graph lacks; rename its column, or name a"
-                    " hidden variable in hidden="
-                )
+        # Giving only some nodes' states means little for one that has a column of nearly its name.
+        self.check_absent(
+            name
+            for name in absent
+            if name not in self.meant or _is_misspelt(name, self._strangers.get(name, []))
+        )
         return found
 
 
-def _refuse_misspellings(absent: Sequence[Name], strangers: Sequence[Name]) -> None:
-    by_form = {form: column for column in strangers for form in _forms(column)}
-    for name in absent if by_form else ():
-        for form in _forms(name):
-            if form in by_form:
-                raise DataError(
-                    f"the data has no column {name!r}, but has {by_form[form]!r}; rename that"
-                    " column, or leave it out of the data if it is another variable"
-                )
+def _is_misspelt(name: Name, strangers: Sequence[Name]) -> bool:
+    close = closest(name, strangers)
+    return close is not None and _digits(close) == _digits(name)
 
 
-def _forms(name: Name) -> list[str]:
-    """Names share a form if they differ in case, type, spacing, or a letter after the first."""
-    text = re.sub(r"[\s_.-]+", "", str(name).casefold())
-    if len(text) < _SHORTEST_WITH_TYPO:
-        return [text]
-    return [
-        text,
-        *(text[:i] + text[i + 1 :] for i, sign in enumerate(text) if i and sign.isalpha()),
-    ]
+def _digits(name: Name) -> list[str]:
+    return list(filter(str.isdigit, str(name)))

@@ -11,11 +11,12 @@ from bncount.core.errors import DataError, naming, preview
 from bncount.core.labels import Label, Name
 from bncount.core.memory import scratch_copy
 from bncount.core.parallel import core_count, parallel_map
+from bncount.data.any_of import AllBut
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.codebook import Codebook
 from bncount.data.coded import Coded
-from bncount.data.columns import Raw, code_column, is_free_to_code, is_slow_to_code
+from bncount.data.columns import Raw, is_free_to_code, is_slow_to_code
 from bncount.data.device_chunks import chunk_on_host, owned
 from bncount.data.device_coding import code_on_device
 from bncount.data.frames import raw_column
@@ -46,7 +47,7 @@ class BatchReader:
     """Reads `names` from `data` once. `codebooks` then holds what the codes stand for.
 
     With `names=None` it reads every column but the weights.
-    With `to_host`, `names` may be `AnyOf`, and an absent column then has only missing cells.
+    `names` may be `AnyOf`, and an absent column then has only missing cells.
     """
 
     def __init__(
@@ -70,6 +71,11 @@ class BatchReader:
         with closing(self.uncoded()) as parts:
             for chunk, weights in parts:
                 yield self.batch(chunk, self.codebooks, weights)
+
+    def review(self) -> None:
+        """Once all rows are read, tell of doubtful cells. `Codebook.finish` does that too."""
+        for book in self.codebooks:
+            book.review_cells()
 
     def uncoded(self) -> Generator[tuple[Chunk, Raw], None, None]:
         """Each batch's rows and weights, for a caller that codes only some columns."""
@@ -103,7 +109,11 @@ class BatchReader:
             check_index(weights, self._data)
             yield from _beside(table_chunks(self._data, names), raw_column("weights", weights))
         elif names is not None:
-            wanted = list(dict.fromkeys([*names, weights]))
+            wanted = (
+                names.needing(weights)
+                if isinstance(names, AllBut)
+                else list(dict.fromkeys([*names, weights]))
+            )
             yield from ((chunk, chunk.columns[weights]) for chunk in self._chunks(wanted))
         else:
             for chunk in self._chunks(None):
@@ -118,6 +128,8 @@ class BatchReader:
 
     def batch(self, chunk: Chunk, books: list[Codebook], weights: Raw = None) -> Batch:
         """Code the columns of `books`."""
+        if chunk.device is not None and any(book.name not in chunk.columns for book in books):
+            chunk = chunk_on_host(chunk)
         with naming(chunk.origin):
             if chunk.device is None:
                 weights = None if weights is None else checked_weights(weights)
@@ -146,7 +158,7 @@ def _check_same_columns(chunk: Chunk, names: list[Name]) -> None:
 def _admit_on_host(chunk: Chunk, books: list[Codebook]) -> list[Column]:
     def admit(share: slice) -> list[Column]:
         return [
-            book.admit(code_column(book.name, chunk.columns[book.name]))
+            book.admit_values(chunk.columns[book.name])
             if book.name in chunk.columns
             else Column(np.broadcast_to(np.int8(MISSING), chunk.rows), 0, None, True)
             for book in books[share]

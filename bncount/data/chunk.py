@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any
 
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, closest, preview
 from bncount.core.labels import Name
 from bncount.data.any_of import AnyOf
 from bncount.data.columns import Raw
@@ -49,18 +48,12 @@ def find_columns(
         raise absent_columns_error(present, [n for n in wanted if n not in positions]) from None
 
 
-def closest(name: Name, present: Sequence[Name]) -> Name | None:
-    """The column that `name` may be a misspelling of."""
-    by_text = {str(column).casefold(): column for column in present}
-    close = get_close_matches(str(name).casefold(), by_text, 1, cutoff=0.75)
-    return by_text[close[0]] if close else None
-
-
 def absent_columns_error(present: Sequence[Name], absent: Sequence[Name]) -> DataError:
     close = closest(absent[0], present)
     return DataError(
         f"the data has no column {absent[0]!r}"
         + (f" (nor {preview(absent[1:])})" if absent[1:] else "")
         + f"; its columns are {preview(present)}"
-        + ("" if close is None else f". Did you mean {close!r}?")
+        + ("" if close is None else f". Did you mean {close!r}?"),
+        absent=absent,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import count, repeat
 from typing import Any, cast
 
@@ -17,13 +18,23 @@ from bncount.core.labels import (
     are_settled,
     is_missing,
     plain,
-    sort_labels,
-    union,
 )
+from bncount.core.labels.doubts import (
+    Doubt,
+    doubt_of_cell,
+    doubts_of_column,
+    doubts_of_guards,
+    warn_of,
+)
+from bncount.core.labels.intervals import Intervals, is_number, refuse_overlap
+from bncount.core.labels.settling import settle
+from bncount.core.labels.spelling import Dialect, Spelling, cell_label
+from bncount.core.labels.vocabulary import Vocabulary, is_chosen, settled
+from bncount.core.reindex import Move, move_between
 from bncount.data.coded import Coded
-from bncount.data.csv_escapes import unescaped
+from bncount.data.columns import Raw, code_binned, code_column, has_floats
 from bncount.data.recoding import MISSING, UNMET, Column, recoded
-from bncount.data.spelling import Spelling, settle
+from bncount.data.unknown import UNKNOWN, UnknownLabels
 
 _SHORT_RANGE = 256
 _NO_INTEGERS = np.zeros(0, np.int64)
@@ -55,23 +66,127 @@ class Codebook:
         self, name: Name, declared: Sequence[Label] | None, missing: str, unknown: str
     ) -> None:
         self.name = name
-        self.labels: list[Label] = []  # by code
+        self.labels: list[Label] = list(declared or ())  # by code, as the data has them
+        self._earlier = len(self.labels)  # how many came with `declared`
         self._indexed: dict[Label, int] = {}
-        self._cells: dict[frozenset[str], dict[Label, int]] = {}  # of text files, by na_values
+        self._cells: dict[tuple[Any, ...], dict[Label, int]] = {}  # of text files, by their rules
         self._integers = _NO_INTEGERS  # the first labels as an array, kept only for long ranges
-        self._missing, self._unknown = missing, unknown
+        self._missing, self._rows = missing, 0
         self._declared: LabelIndex | None = None
-        # Categories are states whether used or not, and the longest list of them sets the order.
-        self._order: Sequence[int] = ()
-        self._categories: set[int] = set()  # of the other lists
-        if declared is not None:
-            self.labels += declared
-            self._note_categories(range(len(declared)))
-            self._declared = None if isinstance(declared, OpenStates) else LabelIndex(declared)
+        self._unknown: UnknownLabels | None = None  # set if they are to be missing cells
+        self._doubts: dict[Doubt, None] = {}
+        # Categories are states whether used or not. One list of them sets the order.
+        self._order: Sequence[int] = range(self._earlier)
+        self._order_rows = 0  # that came with that list
+        self._listed: dict[int, int] = {}  # for each code, the rows that came with other lists
+        if declared is not None and not isinstance(declared, OpenStates):
+            self._declared = LabelIndex(declared)
+            self._unknown = UnknownLabels(name, declared) if unknown == "missing" else None
 
-    @property
-    def is_closed(self) -> bool:
-        return self._declared is not None
+    def admit_values(self, column: Raw) -> Column:
+        """Like `admit`, for a column that is not coded yet."""
+        if self.labels and has_floats(column) and self._bins:
+            return self.admit(code_binned(column, self._bins, self.labels))
+        return self.admit(code_column(self.name, column))
+
+    def admit(self, coded: Coded) -> Column:
+        """Learn the column's new labels, and say how to recode it."""
+        labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
+        takes_all = coded.are_states and self._declared is None
+        is_first = not self.labels
+        self._rows += len(coded.codes)
+        if is_first and (takes_all or _has_few_labels_in_use(coded)):
+            self.labels += labels
+        if (is_first and self.labels) or (coded.dialect is None and self._starts_with(labels)):
+            if takes_all:
+                self._note_categories(range(len(labels)), len(coded.codes))
+            if self._unknown:
+                self._unknown.note(coded, np.arange(len(labels)))
+            return Column(coded.codes, -coded.low, None, coded.gaps)
+
+        codes = self._known_codes(labels, coded.dialect)
+        unmet = np.flatnonzero(codes == UNMET).tolist()
+        new = coded.used(unmet) if unmet and not takes_all else unmet
+        if new:
+            found = labels if len(new) == len(labels) else [labels[i] for i in new]
+            codes[new] = self._learn(found, coded.dialect, takes_all)
+        if takes_all:
+            self._note_categories(codes[codes != MISSING].tolist(), len(coded.codes))
+        if self._unknown:
+            self._unknown.note(coded, codes)
+            codes[codes == UNKNOWN] = MISSING
+        return recoded(coded, codes, len(self.labels))
+
+    def absorb(self, later: "Codebook") -> list[int]:
+        """Learn what another codebook learned from later rows. Return our code for each of its."""
+        in_step = not self.labels or self._starts_with(later.labels)
+        codes = list(map(self._add, later.labels))
+        for code, rows in later._listed.items():
+            self._set_aside([codes[code]], rows)
+        order = later._order if in_step else [codes[code] for code in later._order]
+        self._note_categories(order, later._order_rows)
+        self._rows += later._rows
+        self._doubts |= later._doubts
+        if self._unknown and later._unknown:
+            self._unknown.absorb(later._unknown)
+        return codes
+
+    def finish(self, counted: np.ndarray | None = None) -> tuple[Vocabulary, Move | None]:
+        """Return the final states and the move to them, once all rows are read.
+
+        If `counted` marks some codes, other labels that were merely seen are left out.
+        """
+        if not self.labels:
+            raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
+        self.review_cells()
+        labels = tuple(self.labels)
+        if self._declared is not None:
+            return Vocabulary(labels, labels, self._rows, True), None
+        if self._order == range(len(labels)) and not self._listed and _stand_as_listed(labels):
+            return Vocabulary(labels, labels, self._order_rows, False), None
+        if not self._order and counted is None and are_settled(labels):
+            states = tuple(sorted(cast(Any, labels)))
+            warn_of(self.name, doubts_of_column(states, states))
+            return Vocabulary(states, states, 0, False), move_between(labels, states)
+
+        listed = np.zeros(len(labels), np.int64)
+        listed[list(self._listed)] = list(self._listed.values())
+        listed[list(self._order)] += self._order_rows
+        kept = None
+        if counted is not None:
+            kept = {*np.flatnonzero(counted).tolist(), *self._order, *self._listed}
+        lead = self._order if self._is_chosen(self._order) else ()
+        vocabulary, positions = settled(labels, listed, lead, kept)
+        self._review_states(vocabulary, positions)
+        move = Move(positions, len(vocabulary.states))
+        return vocabulary, None if move.is_still() else move
+
+    def review_cells(self) -> None:
+        """Tell of doubtful cells. A pass that needs no `finish` calls this at its end."""
+        if self._unknown:
+            self._unknown.review()
+        if self._doubts:
+            warn_of(self.name, self._doubts)
+
+    def _review_states(self, vocabulary: Vocabulary, positions: np.ndarray) -> None:
+        """Labels that all stood in one list, or in the earlier fit, were meant that way."""
+        states = vocabulary.states
+        lists = [
+            {states[position] for position in positions[list(codes)].tolist()}
+            for codes in (self._order, range(self._earlier))
+        ]
+        if max(map(len, lists)) < len(states):
+            refuse_overlap(self.name, states)
+            doubts = doubts_of_column(states, vocabulary.given)
+            warn_of(self.name, (d for d in doubts if not any(map(set(d.labels).issubset, lists))))
+            earlier, new = self.labels[: self._earlier], self.labels[self._earlier :]
+            warn_of(self.name, doubts_of_guards(earlier, new))
+
+    @cached_property
+    def _bins(self) -> Intervals:
+        """Where numbers go, if the first labels are intervals and none of them is a number."""
+        labels = [x.text if type(x) is Spelling else x for x in self.labels]
+        return Intervals(() if any(map(is_number, labels)) else labels)
 
     @property
     def _codes(self) -> dict[Label, int]:
@@ -80,65 +195,13 @@ class Codebook:
             self._indexed.update(zip(self.labels[known:], count(known)))
         return self._indexed
 
-    def states(
-        self, counted: np.ndarray | None = None
-    ) -> tuple[tuple[Label, ...], Sequence[Label]]:
-        """Return the final states, and the final label of each code.
-
-        If `counted` marks some codes, other labels that were merely seen are left out.
-        """
-        if not self.labels:
-            raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
-        labels = tuple(self.labels)
-        if self._order == range(len(labels)):
-            return labels, labels
-        if not self._order and counted is None and are_settled(labels):
-            return tuple(sorted(cast(Any, labels))), labels
-        labels = tuple(settle(labels))
-        ordered = dict.fromkeys(labels[code] for code in self._order)
-        kept = (
-            range(len(labels)) if counted is None else {*np.flatnonzero(counted), *self._categories}
-        )
-        rest = sort_labels(labels[code] for code in kept if labels[code] not in ordered)
-        return (union(tuple(ordered), rest) if ordered else rest), labels
-
-    def admit(self, coded: Coded) -> Column:
-        """Learn the column's new labels, and say how to recode it."""
-        labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
-        takes_all = coded.are_states and self._declared is None
-        is_first = not self.labels
-        if is_first and (takes_all or _has_few_labels_in_use(coded)):
-            self.labels += labels
-        if (is_first and self.labels) or (coded.dialect is None and self._starts_with(labels)):
-            if takes_all:
-                self._note_categories(range(len(labels)))
-            return Column(coded.codes, -coded.low, None, coded.gaps)
-
-        codes = self._known_codes(labels, coded.dialect and coded.dialect.na_values)
-        unmet = np.flatnonzero(codes == UNMET).tolist()
-        new = coded.used(unmet) if unmet and not takes_all else unmet
-        if new:
-            found = labels if len(new) == len(labels) else [labels[i] for i in new]
-            codes[new] = self._learn(found, coded.dialect and coded.dialect.na_values, takes_all)
-        if takes_all:
-            self._note_categories(codes[codes != MISSING].tolist())
-        return recoded(coded, codes, len(self.labels))
-
-    def absorb(self, later: "Codebook") -> list[int]:
-        """Learn what another codebook learned from later rows. Return our code for each of its."""
-        in_step = not self.labels or self._starts_with(later.labels)
-        codes = list(map(self._add, later.labels))
-        self._categories.update(codes[code] for code in later._categories)
-        self._note_categories(later._order if in_step else [codes[code] for code in later._order])
-        return codes
-
     def _starts_with(self, labels: Sequence[Label]) -> bool:
         size = len(labels)
         if not 0 < size <= len(self.labels) or labels[-1] != self.labels[size - 1]:
             return False
         return list(labels) == self.labels[:size]
 
-    def _known_codes(self, labels: Sequence[Label], na_values: frozenset[str] | None) -> np.ndarray:
+    def _known_codes(self, labels: Sequence[Label], dialect: Dialect | None) -> np.ndarray:
         if not self.labels:
             return np.full(len(labels), UNMET)
         if isinstance(labels, range) and len(labels) > _SHORT_RANGE:
@@ -150,29 +213,48 @@ class Codebook:
                 codes = np.full(len(labels), UNMET)
                 codes[known[inside] - labels[0]] = inside
                 return codes
-        known_codes = self._codes if na_values is None else self._cells.get(na_values, {})
+        known_codes = self._codes if dialect is None else self._known_cells(dialect)
         return np.fromiter(map(known_codes.get, labels, repeat(UNMET)), np.intp, len(labels))
 
+    def _known_cells(self, dialect: Dialect) -> dict[Label, int]:
+        return self._cells.setdefault((dialect.na_values, dialect.delimiter), {})
+
     def _learn(
-        self, labels: Sequence[Label], na_values: frozenset[str] | None, are_states: bool
+        self, labels: Sequence[Label], dialect: Dialect | None, are_states: bool
     ) -> Sequence[int] | np.ndarray:
         """Return the codes of labels that `_known_codes` lacks."""
         size = len(self.labels)
-        if na_values is not None:
-            codes = [self._code_of_text(str(label), na_values) for label in labels]
+        if dialect is not None:
+            codes = [self._code_of_cell(str(label), dialect) for label in labels]
             self._refuse_fractions(self.labels[size:])
-            kept = (pair for pair in zip(labels, codes, strict=True) if pair[1] != MISSING)
-            self._cells.setdefault(na_values, {}).update(kept)  # unknown labels would pile up
+            kept = (pair for pair in zip(labels, codes, strict=True) if pair[1] >= 0)
+            self._known_cells(dialect).update(kept)  # unknown labels would pile up
             return codes
         if self._declared is None and are_plain(labels) and len(set(labels)) == len(labels):
             self.labels += labels
             return np.arange(size, len(self.labels))
         return [self._code_of_value(label, are_states) for label in labels]
 
-    def _note_categories(self, codes: Sequence[int]) -> None:
-        if codes != self._order:
-            shorter, self._order = sorted((codes, self._order), key=len)
-            self._categories.update(shorter)
+    def _note_categories(self, codes: Sequence[int], rows: int) -> None:
+        """The longest order that someone chose is kept, or else the longest."""
+        if not self._order:
+            self._order = codes
+        elif codes != self._order:
+            ours, theirs = ((self._is_chosen(each), len(each)) for each in (self._order, codes))
+            if theirs <= ours:
+                self._set_aside(codes, rows)
+                return
+            self._set_aside(self._order, self._order_rows)
+            self._order, self._order_rows = codes, 0
+        self._order_rows += rows
+
+    def _is_chosen(self, codes: Sequence[int]) -> bool:
+        labels = [self.labels[code] for code in codes]
+        return is_chosen(settle(labels) if codes == range(self._earlier) else labels)
+
+    def _set_aside(self, codes: Sequence[int], rows: int) -> None:
+        for code in codes:
+            self._listed[code] = self._listed.get(code, 0) + rows
 
     def _code_of_value(self, label: Label, is_state: bool) -> int:
         if type(label) not in (str, int) and is_missing(label):
@@ -180,27 +262,41 @@ class Codebook:
         if self._declared is not None:
             return self._declared_code(label, self._declared.find(label))
         if isinstance(label, float | Decimal) and not is_state:
-            raise self._fraction_error(label)
+            return self._code_of_fraction(label)
         return self._add(label)
 
-    def _code_of_text(self, cell: str, na_values: frozenset[str]) -> int:
-        bare = cell.strip()
-        text = unescaped(bare)
-        is_escaped = text != bare
-        if self._declared is not None:
-            for label in (text, cell, bare) if is_escaped else (cell, text):
-                if (code := self._declared.find(label)) >= 0:
-                    return code
-        if bare in na_values:
+    def _code_of_cell(self, cell: str, dialect: Dialect) -> int:
+        text = cell.strip() if dialect.delimiter else cell
+        if self._declared is not None and (code := self._declared.find_cell(cell)) >= 0:
+            return code
+        if doubt := doubt_of_cell(cell, dialect):
+            is_settled = self._declared is not None and cell in dialect.quoted
+            self._doubts |= {} if is_settled else {doubt: None}
+        if text in dialect.na_values:
             return self._code_of_missing(
-                f"spelled {bare!r}; if that is a label, declare it in states= or leave"
+                f"spelled {text!r}; if that is a label, declare it in states= or leave"
                 " it out of scan_csv's na_values="
             )
-        if self._declared is None:
-            return self._add(text if is_escaped else Spelling.of(text))
-        number = Spelling(text).number
-        code = MISSING if number is None else self._declared.find(number)
-        return self._declared_code(text, code)
+        if self._declared is not None:
+            return self._declared_code(text, MISSING)
+        label = cell_label(text, dialect)
+        if self._earlier and type(label) is Spelling and (code := self._bin_of(label.value)) >= 0:
+            return code
+        return self._add(label)
+
+    def _code_of_fraction(self, value: float | Decimal) -> int:
+        """A fraction is a label only if earlier rows had it, or an interval that holds it."""
+        if (code := self._earlier_labels.find(value)) < 0 and (code := self._bin_of(value)) < 0:
+            raise self._fraction_error(value)
+        return code
+
+    def _bin_of(self, number: Any) -> int:
+        return int(self._bins.positions(number)) if self.labels and self._bins else MISSING
+
+    @cached_property
+    def _earlier_labels(self) -> LabelIndex:
+        earlier = self.labels[: self._earlier]
+        return LabelIndex([x.value if type(x) is Spelling else x for x in earlier])
 
     def _add(self, label: Label) -> int:
         code = self._codes.setdefault(label, len(self.labels))
@@ -216,8 +312,9 @@ class Codebook:
     def _declared_code(self, label: Label, code: int) -> int:
         if code >= 0:
             return code
-        if self._unknown == "missing":
-            return self._code_of_missing(f"the undeclared label {label!r}")
+        if self._unknown:
+            self._code_of_missing(f"the undeclared label {label!r}")
+            return self._unknown.code_of(label)
         raise DataError(
             f"column {self.name!r} has the label {label!r}, which is not among its states"
             f" {preview(self.labels)}; pass unknown='missing', or fit with it in states="
@@ -225,14 +322,23 @@ class Codebook:
 
     def _refuse_fractions(self, new: Sequence[Any]) -> None:
         """Cells such as 1.5 are refused, unless other cells show the column to be text."""
-        for number in (spelling.number for spelling in new if type(spelling) is Spelling):
-            if isinstance(number, float) and number not in self._codes:
-                if str not in map(type, settle(self.labels)):
-                    raise self._fraction_error(number)
-                return
+        numbers = (label.value for label in new if type(label) is Spelling)
+        fractions = [x for x in numbers if isinstance(x, float) and x not in self._codes]
+        if fractions and str not in map(type, self.labels):
+            for fraction in fractions:
+                self._code_of_fraction(fraction)
 
     def _fraction_error(self, value: float | Decimal) -> DataError:
+        fault = "lies in none of its intervals" if self._bins else "is not a whole number"
         return DataError(
-            f"column {self.name!r} holds {value}, which is not a whole number; bin it first"
+            f"column {self.name!r} holds {value}, which {fault}; bin it first"
             " (with pandas.cut, say), or list its values in states="
         )
+
+
+def _stand_as_listed(categories: Sequence[Label]) -> bool:
+    """Categories are states as they are, unless two texts among them are the same label."""
+    types = set(map(type, categories))
+    if types == {str}:
+        return are_settled(categories) or tuple(settle(categories)) == categories
+    return Spelling not in types

@@ -7,20 +7,11 @@ from typing import Any
 import numpy as np
 
 from bncount.core.labels import Label
+from bncount.core.labels.spelling import Dialect
 
 PIECE = 2**17  # rows that stay in cache between two NumPy passes
 _HEAD = 4096
 _MOST_SEARCHES = 8
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How cells of text were written. The reader reports it, and the label rules judge by it."""
-
-    na_values: frozenset[str]  # the spellings of a missing cell
-    delimiter: str = ""  # none for the name of a hive folder, which is taken as it stands
-    width: int = 1  # cells in a row
-    quoted: frozenset[str] = frozenset()  # default `na_values` that this column has in quotes
 
 
 @dataclass(slots=True)
@@ -61,6 +52,11 @@ class Coded:
             if seen[wanted].all():
                 break
         return wanted[seen[wanted]].tolist()
+
+    def rows_with(self, positions: np.ndarray) -> int:
+        """How many rows have one of the labels at `positions`."""
+        codes = self.codes if isinstance(self.codes, np.ndarray) else self.codes.values()
+        return int(np.isin(np.asarray(codes), positions + self.low).sum())
 
     def _has(self, position: int) -> bool:
         pieces = (self.codes[start : start + PIECE] for start in range(0, len(self), PIECE))

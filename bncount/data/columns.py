@@ -6,6 +6,7 @@ A raw column is a 1-D NumPy array (masked or not), a list, an Arrow array, or al
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bncount.core.errors import DataError
-from bncount.core.labels import Label, Name
+from bncount.core.labels import Label, Name, plain
+from bncount.core.labels.intervals import Intervals
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.coded import PIECE, Coded, code_dtype, unsigned
 from bncount.data.text import code_short_text
@@ -56,6 +58,23 @@ def code_column(name: Name, column: Raw) -> Coded:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return _code_arrow(name, column)
     return _code_objects(name, column)
+
+
+def has_floats(column: Raw) -> bool:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return bool(pa.types.is_floating(column.type))
+    return isinstance(column, np.ndarray) and column.dtype.kind == "f"
+
+
+def code_binned(column: Raw, intervals: Intervals, states: Sequence[Label]) -> Coded:
+    """Give each float its interval among `states`, with no Python for each distinct one."""
+    numbers = np.ma.filled(column, np.nan) if isinstance(column, np.ndarray) else np.asarray(column)
+    codes, gaps = intervals.positions(numbers), np.isnan(numbers)
+    outside = (codes < 0) & ~gaps
+    strays, positions = np.unique(numbers[outside], return_inverse=True)
+    codes[outside] = len(states) + positions
+    labels = [*states, *strays.tolist()]
+    return Coded(codes.astype(code_dtype(len(labels))), labels, gaps=bool(gaps.any()))
 
 
 def _code_numpy(name: Name, values: np.ndarray, mask: Any) -> Coded:
@@ -166,11 +185,15 @@ def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
         if any(value is np.ma.masked for value in values):
             return _code_objects(name, [None if v is np.ma.masked else v for v in values])
         raise DataError(f"column {name!r} holds values that cannot be labels ({error})") from None
+    if datetime in set(map(type, index)) and any(getattr(value, "fold", 0) for value in values):
+        return _code_objects(name, list(map(plain, values)))  # the hour that comes twice is two
     return Coded(codes.astype(code_dtype(len(index))), list(index))
 
 
 def _code_arrow(name: Name, column: Any) -> Coded:
     kind = column.type
+    if pa.types.is_run_end_encoded(kind):
+        return _code_arrow(name, _without_runs(column))
     if pa.types.is_nested(kind.value_type if pa.types.is_dictionary(kind) else kind):
         raise DataError(f"column {name!r} holds values that cannot be labels ({kind})")
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_floating(kind):
@@ -184,7 +207,21 @@ def _code_arrow(name: Name, column: Any) -> Coded:
         return _code_objects(name, _python_values(column))
     if pa.types.is_dictionary(kind):
         return from_dictionary(column)
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:  # Arrow hashes only the wider ones
+        column = column.cast(pa.decimal128(kind.precision, kind.scale))
     return _by_hashing(column)
+
+
+def _without_runs(column: Any) -> Any:
+    """Arrow's own decoder lacks some types of value, so only the positions go through it."""
+
+    def decoded(runs: Any) -> Any:
+        positions = pa.RunEndEncodedArray.from_arrays(runs.run_ends, np.arange(len(runs.values)))
+        values = runs.values.cast(pa.large_string()) if kind in _TEXT_TYPES else runs.values
+        return values.take(pc.run_end_decode(positions.slice(runs.offset, len(runs))))
+
+    kind = column.type.value_type
+    return pa.chunked_array(list(map(decoded, getattr(column, "chunks", [column]))))
 
 
 def _by_hashing(column: Any) -> Coded:
@@ -205,6 +242,8 @@ def _python_values(array: Any) -> list[Any]:
     if getattr(array.type, "extension_name", "").startswith("pandas."):  # intervals, periods
         present = iter(array.drop_null().to_pandas())  # pandas would make an interval of a null
         return [next(present) if valid else None for valid in array.is_valid().to_pylist()]
+    if pa.types.is_timestamp(array.type):
+        return list(map(plain, array.to_pylist()))
     return list(np.asarray(array)) if array.type == pa.float32() else array.to_pylist()
 
 

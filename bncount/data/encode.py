@@ -6,7 +6,6 @@ import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.labels import StatesLike, declared_states
-from bncount.core.reindex import move_between
 from bncount.data.batches import BatchReader
 from bncount.data.chunk import find_columns
 from bncount.data.coded import code_dtype
@@ -31,7 +30,8 @@ def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
     codes = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
     final = {}
     for book, row in zip(reader.codebooks, codes, strict=True):
-        final[book.name], labels = book.states()
-        if move := move_between(labels, final[book.name]):
+        vocabulary, move = book.finish()
+        final[book.name] = vocabulary.states
+        if move:
             move_codes(row, move, gaps=True)
     return Dataset(codes.T, final)

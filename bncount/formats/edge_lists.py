@@ -11,8 +11,8 @@ from typing import NamedTuple
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph
 from bncount.core.labels import Name
-from bncount.data.csv_escapes import escaped, unescaped
-from bncount.data.spelling import Spelling
+from bncount.core.labels.escapes import escaped, unescaped
+from bncount.core.labels.spelling import number_in
 
 _MOST_CHARACTERS = 2**24
 _SEARCHED_LINES = 100
@@ -130,7 +130,7 @@ def _in_columns(lines: list[_Line]) -> Iterator[_Entry]:
         if mark != " " and mark not in text:
             raise line.error(f"has no {mark!r}; add one after a lone node, or put # before a note")
         cells = _cells(line, mark)
-        is_number = [Spelling(cell).number is not None for cell in cells]
+        is_number = [number_in(cell) is not None for cell in cells]
         if len(cells) > 2 and is_number != [False, False, True]:  # an edge with a weight
             raise line.error(
                 f"has {len(cells)} cells, where a parent and a child were expected; name those two"

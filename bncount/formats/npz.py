@@ -1,6 +1,7 @@
 """Our own lossless format: a JSON header and flat arrays in a NumPy archive. See docs/saving.md."""
 
 import json
+import math
 import operator
 import zipfile
 import zlib
@@ -13,6 +14,8 @@ import numpy as np
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
 from bncount.core.labels import Name, States, declared_labels
+from bncount.core.labels.spelling import Spelling, number_in
+from bncount.core.labels.vocabulary import Vocabulary
 from bncount.core.layout import Layout
 from bncount.core.table import Table
 from bncount.core.tables import NodeTables
@@ -24,7 +27,9 @@ from bncount.priors import BDeu, Prior, checked_prior
 
 Saved: TypeAlias = Counts | Model | MarkovNetwork
 
-VERSION = 1
+VERSION = 2
+
+_BEST_COMPRESSION = 1100  # that deflate can reach
 
 _DAMAGE = (
     ArithmeticError,
@@ -77,6 +82,7 @@ def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> dict[str, np
         arrays["counts"] = counts._cells
         header["n_rows"] = counts.n_rows
         header["declared"] = sorted(graph._positions[node] for node in counts._declared)
+        header |= _memory_to_json(counts)
         if counts._expected:
             header["expected"] = True
         if counts._residue is not None:
@@ -85,6 +91,46 @@ def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> dict[str, np
         arrays["probabilities"] = obj._cells
         header["prior"] = _prior_to_json(obj)
     return arrays
+
+
+def _memory_to_json(counts: Counts) -> dict[str, Any]:
+    """What it takes to add or subtract more rows, as if the counts had never been saved."""
+    vocabularies = [counts._vocabularies[node] for node in counts.graph.nodes]
+    given = [
+        [v, position, {"spelled": label.text} if type(label) is Spelling else to_json(label)]
+        for v, own in enumerate(vocabularies)
+        if own.given is not own.states
+        for position, (label, state) in enumerate(zip(own.given, own.states, strict=True))
+        if type(label) is not type(state) or label != state
+    ]
+    return {
+        "listed": [np.asarray(own.listed).tolist() for own in vocabularies],
+        "given": given,
+        "options": sorted(([name, to_json(value)] for name, value in counts._options), key=repr),
+    }
+
+
+def _vocabularies(header: Any, states: States) -> dict[Name, Vocabulary]:
+    given = [list(labels) for labels in states.values()]
+    for v, position, label in header.get("given", ()):
+        state = given[v][position]
+        if isinstance(label, dict) and "spelled" in label:
+            text = label["spelled"]
+            given[v][position] = Spelling(text, number_in(text) if state == text else state)
+        else:
+            given[v][position] = from_json(label)
+    vocabularies, declared = {}, set(header["declared"])
+    for v, (node, labels) in enumerate(states.items()):
+        # Format 1 did not record categories.
+        listed = (
+            header["listed"][v] if header["version"] > 1 else header["n_rows"] * (v in declared)
+        )
+        if np.shape(listed) not in ((), (len(labels),)) or not np.all(np.array(listed) >= 0):
+            raise ValueError(f"the categories of {node!r} do not match its states")
+        listed = np.array(listed) if np.ndim(listed) else listed
+        own = labels if list(labels) == given[v] else tuple(given[v])
+        vocabularies[node] = Vocabulary(labels, own, listed, v in declared)
+    return vocabularies
 
 
 def _prior_to_json(model: Model) -> Any:
@@ -104,6 +150,7 @@ def _prior_to_json(model: Model) -> Any:
 def read(file: IO[bytes]) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
+            _check_sizes(archive)
             if (broken := archive.testzip()) is not None:
                 raise ValueError(f"{broken} fails its checksum")
         file.seek(0)
@@ -113,6 +160,26 @@ def read(file: IO[bytes]) -> Saved:
         raise
     except _DAMAGE as error:
         raise DataError(f"the file is damaged, or was not saved by bncount ({error})") from error
+
+
+def _check_sizes(archive: zipfile.ZipFile) -> None:
+    """NumPy allocates the shape that an array declares, before it reads a single cell."""
+    for member in archive.infolist():
+        with archive.open(member) as stream:
+            is_first = np.lib.format.read_magic(stream) == (1, 0)
+            read_header = (
+                np.lib.format.read_array_header_1_0
+                if is_first
+                else np.lib.format.read_array_header_2_0
+            )
+            shape, _, dtype = read_header(stream)
+        held = min(
+            member.file_size, _BEST_COMPRESSION * min(member.compress_size, archive.start_dir)
+        )
+        if math.prod(shape) * dtype.itemsize > held:
+            raise ValueError(
+                f"{member.filename} declares the shape {shape}, which it does not hold"
+            )
 
 
 def _read(arrays: Any) -> Saved:
@@ -154,10 +221,16 @@ def _read_directed(header: Any, arrays: Any, nodes: list[Name], states: States) 
 
     counts = None
     if "counts" in stored:
-        declared = frozenset(nodes[i] for i in header["declared"])
-        residue, expected = stored.get("residue"), bool(header.get("expected"))
+        options = frozenset((name, from_json(value)) for name, value in header.get("options", ()))
+        vocabularies, expected = _vocabularies(header, states), bool(header.get("expected"))
         counts = Counts(
-            graph, states, stored["counts"], header["n_rows"], declared, residue, expected
+            graph,
+            vocabularies,
+            stored["counts"],
+            header["n_rows"],
+            options,
+            stored.get("residue"),
+            expected,
         )
         if "probabilities" not in stored:
             return counts

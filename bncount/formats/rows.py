@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Label, Name, text_of
+from bncount.core.labels.escapes import escaped
 from bncount.core.parallel import parallel_map
 from bncount.data.chunk_sizes import slices_of
-from bncount.data.csv_escapes import escaped
 from bncount.data.dataset import arrow_labels
 from bncount.formats.atomic import replacing
 
@@ -148,7 +148,8 @@ def _names(fields: Sequence[Field]) -> list[str]:
 
 
 def _cells(labels: Sequence[Label], what: str) -> list[str]:
-    cells = [str(x) if isinstance(x, int | float) else escaped(text_of(x)) for x in labels]
+    texts = set(map(text_of, labels))
+    cells = [str(x) if isinstance(x, int | float) else escaped(text_of(x), texts) for x in labels]
     if any("\0" in cell for cell in cells):
         raise DataError(f"{what} hold a zero byte, which CSV cannot; write a .parquet file")
     return _distinct(cells, what)

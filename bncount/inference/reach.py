@@ -1,9 +1,10 @@
 """Reads only the columns that bear on a target, which depends on where the gaps are."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from bncount.core.labels import Name
 from bncount.core.layout import Layout
 from bncount.core.tables import NodeTables
 from bncount.data.any_of import AnyOf, NoColumnsError
@@ -28,18 +29,24 @@ class _BeyondError(Exception):
 
 
 def batches_in_reach(
-    model: NodeTables, data: Any, target: int, unknown: str, progress: bool | None
+    model: NodeTables,
+    data: Any,
+    target: int,
+    hidden: Collection[Name],
+    unknown: str,
+    progress: bool | None,
 ) -> Iterator[Reach]:
     """Read the target's blanket. At its first gap, start again with all columns, and resume."""
     nodes, layout = model.graph.nodes, model._layout
 
     def names(variables: list[int]) -> AnyOf:
-        return AnyOf([nodes[v] for v in variables], nodes, nodes[target])
+        return AnyOf([nodes[v] for v in variables], nodes, nodes[target], hidden)
 
     def read(variables: list[int], skipped: int) -> Iterator[Reach]:
+        wanted = names(variables)
         reader = BatchReader(
             data,
-            names(variables),
+            wanted,
             model.states,
             missing="available",
             unknown=unknown,
@@ -50,8 +57,11 @@ def batches_in_reach(
             for chunk, _ in parts:
                 if skipped < chunk.rows:
                     rest = chunk[skipped:] if skipped else chunk
-                    yield _within_reach(layout, target, variables, reader, rest)
+                    reach = _within_reach(layout, target, variables, reader, rest)
+                    wanted.check_absent(nodes[v] for v in sorted(reach.absent))
+                    yield reach
                 skipped = max(skipped - chunk.rows, 0)
+        reader.review()
 
     blanket, done = sorted(markov_blanket(layout, [target])), 0
     others = [v for v in range(len(nodes)) if v != target] or [target]  # to count the rows by

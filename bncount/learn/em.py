@@ -16,7 +16,6 @@ from bncount.core.labels import Name, StatesLike
 from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.core.tables import known_states
 from bncount.counting import Unknown, check_declared
-from bncount.counts import Counts
 from bncount.data.progress import Progress
 from bncount.learn.em_rows import Reading
 from bncount.learn.em_start import check_start, starting_cells
@@ -165,15 +164,7 @@ def _iterations(
     while True:
         counts = observed
         if steps.has_gaps:
-            filled = observed._cells + expected[:-1]
-            counts = Counts(
-                observed.graph,
-                observed._states,
-                filled,
-                observed.n_rows,
-                observed._declared,
-                expected=True,
-            )
+            counts = observed._filled(observed._cells + expected[:-1])
         model = estimate(counts, prior=prior)
         expected = steps.expect(model._cells)
         total = log_likelihood(observed._cells, model._cells) + float(expected[-1])

@@ -9,7 +9,7 @@ import numpy as np
 
 from bncount.core.graph import Graph
 from bncount.core.labels import Label, Name
-from bncount.core.reindex import Move, move_between
+from bncount.core.reindex import Move
 from bncount.counting import Tally, Unknown, graph_request
 from bncount.counts import Counts
 from bncount.data.any_of import AllBut
@@ -74,12 +74,12 @@ class GapRows:
         request = graph_request(graph, declared, weights, "available", unknown, max_cells)
         batches = request.within_limit(_batches(data, reading, books, progress))
         counted = count_families(map(self._add, batches), graph._families, graph.nodes, "available")
-        counts = Counts(graph, *request.finish(Tally(books, *counted)))
+        finished = request.finish(Tally(books, *counted))
+        counts, counted_moves = request.as_counts(finished), finished.moves
         if self._pending:
             self._write(collapsed(joined(self._pending)))
         self._sizes = tuple(len(book.labels) + 1 for book in books)
-        for states, labels in map(Codebook.states, books):
-            move = move_between(labels, states)
+        for move in counted_moves:
             self._moves.append(move and Move(np.append(0, move.positions + 1), move.size + 1))
         return counts
 

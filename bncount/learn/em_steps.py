@@ -13,6 +13,7 @@ import numpy as np
 from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
+from bncount.core.labels.vocabulary import Vocabulary
 from bncount.core.layout import Family, Layout, flatten
 from bncount.core.limits import check_table_sizes
 from bncount.core.parallel import parallel_map
@@ -103,8 +104,11 @@ class ClusterSteps:
         check_table_sizes(graph, tuple(map(len, states.values())), max_cells)
         self._reading = reading._replace(declared=states)
         cells, self._seen = self._sum(_summary)
-        closed = frozenset(declared.keys() & states.keys())
-        self.observed = Counts(graph, states, cells[:-1], found.n_rows, closed)
+        known = {
+            node: found._vocabularies.get(node) or Vocabulary.of(states[node], found.n_rows, True)
+            for node in graph.nodes
+        }
+        self.observed = Counts(graph, known, cells[:-1], found.n_rows, found._options)
         self.has_gaps = bool(cells[-1])
 
     def seen(self) -> np.ndarray:

@@ -58,9 +58,10 @@ def fit_markov(
     check = partial(check_reach, structure)
     request = Request(structure, declared, weights, missing, unknown, check)
     try:
-        found, counts, n_rows, _ = request.run(data, progress)
+        vocabularies, counts, n_rows, _ = request.run(data, progress)
     except DataError as error:
         raise without_available(error) from None
+    found = {node: own.states for node, own in vocabularies.items()}
     layout = shared_layout(structure._families, tuple(map(len, found.values())))
     targets = _shares(layout, counts, n_rows, prior)
     cells, distance, iterations = fit_potentials(layout, targets, max_iter, tol)

@@ -10,8 +10,8 @@ import numpy as np
 
 from bncount.core.errors import DataError, check_choice, naming
 from bncount.core.graph import as_names
-from bncount.core.labels import Name, StatesLike, are_settled, declared_states, plain
-from bncount.core.reindex import Move, move_between
+from bncount.core.labels import Name, StatesLike, declared_states, plain
+from bncount.core.reindex import Move
 from bncount.counting import NoRowsError, Unknown, no_rows_error, without_available
 from bncount.counts import check_finite
 from bncount.data.batches import Batch, BatchReader
@@ -168,7 +168,5 @@ class Source:
 
 def _final_move(book: Codebook, counted: set[int]) -> Move | None:
     """Merge labels that proved equal, and drop those of dropped rows. Order changes no score."""
-    if not counted and are_settled(book.labels):
-        return None
-    states, labels = book.states(np.bincount(list(counted)) if counted else None)
-    return None if len(states) == len(labels) else move_between(labels, states)
+    vocabulary, move = book.finish(np.bincount(list(counted)) if counted else None)
+    return None if len(vocabulary.states) == len(book.labels) else move

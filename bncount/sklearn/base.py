@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
-from bncount.core.labels import Label, LabelIndex, Name, OpenStates, StatesLike, declared_states
+from bncount.core.labels import Label, LabelIndex, Name, StatesLike, declared_states
+from bncount.core.labels.vocabulary import Vocabulary
 from bncount.core.tables import NodeTables
 from bncount.counting import Missing, NoRowsError, count
 from bncount.counts import Counts
@@ -113,9 +114,13 @@ class NetworkEstimator(BaseEstimator):
                 floats = [code for code, label in enumerate(head.labels) if type(label) is float]
                 head = [head.labels[code] for code in floats and head.used(floats)]
             head = np.asarray(head)
-            if head.dtype.kind == "f" and float not in map(type, self.model_.states[node]):
+            states = self.model_.states[node]
+            if head.dtype.kind == "f" and float not in map(type, states):
                 for value in head[np.isfinite(head) & (head != np.trunc(head))][:1]:
-                    raise DataError(f"column {node!r} holds {value}, a fraction; bin it as in fit")
+                    if not (index := LabelIndex(states)).intervals and index.find(value) < 0:
+                        raise DataError(
+                            f"column {node!r} holds {value}, a fraction; bin it as in fit"
+                        )
         return rows
 
     def _declared(self, graph: Graph) -> dict[Name, Sequence[Label]]:
@@ -135,17 +140,18 @@ class NetworkEstimator(BaseEstimator):
         """The counts so far and those of `rows`."""
         data, options = self._source(graph, rows, positions, sample_weight, target)
         if is_later := hasattr(self, "model_"):  # this batch may have nothing but gaps in a column
-            known = {node: OpenStates(labels) for node, labels in self._counts.states.items()}
-            options["states"] = known | options["states"]
+            options["states"] = {**self._counts._states_so_far(), **options["states"]}
         try:
             counts = count(graph, data, missing=self.missing, **options)
         except NoRowsError:
             if is_later:
                 return self._counts
             raise
-        labels = {target[0]: target[2]} if target else {}
-        named = dict(counts.states) | labels
-        counts = Counts(graph, named, counts._cells, counts.n_rows, counts._declared)
+        named = dict(counts._vocabularies)
+        if target:
+            named[target[0]] = Vocabulary.of(target[2], rows.length, is_declared=True)
+        kept = {(name, None if value is _WEIGHTS else value) for name, value in counts._options}
+        counts = Counts(graph, named, counts._cells, counts.n_rows, frozenset(kept))
         return self._counts + counts if is_later else counts
 
     def _source(

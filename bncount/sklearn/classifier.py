@@ -8,13 +8,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 
-from bncount.core.errors import DataError, check_choice, preview
+from bncount.core.errors import DataError, check_choice, closest, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, plain
 from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.counting import Missing, NoRowsError, Unknown, count
 from bncount.counts import Counts
-from bncount.data.chunk import closest
 from bncount.data.coded import Coded, code_dtype
 from bncount.data.encode import encode
 from bncount.data.frames import is_instance
@@ -114,7 +113,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         # An array as the prior follows the declared order, which need not be that of `classes_`.
         declared = tuple(self._declared(graph).get(target, ()))
         ordered = declared if set(declared) == set(states) else states
-        self.model_ = estimate(sized._on(dict(sized.states) | {target: ordered}), prior=prior)
+        self.model_ = estimate(sized._on({target: ordered}), prior=prior)
         self.classes_, self.target_, self._allowed = every, target, allowed
         self._counts, self._positions = counts, positions
         return self
@@ -212,7 +211,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
                     sizes[node] = size
         check_table_sizes(counts.graph, tuple(sizes.values()), MAX_CELLS)
         grown = {n: tuple(range(size)) for n, size in sizes.items() if size > len(counts.states[n])}
-        return counts._on(dict(counts.states) | grown)
+        return counts._on(grown)
 
 
 def _coded_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:

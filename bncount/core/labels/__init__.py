@@ -1,0 +1,45 @@
+"""All the rules about labels.
+
+| file | answers |
+|---|---|
+| `values` | What is a label, and what is a missing cell? |
+| `spelling`, `escapes`, `intervals` | Which value does a text stand for? |
+| `matching` | Which of some given states does a value mean? |
+| `settling` | Which of a column's values are the same label? |
+| `vocabulary` | Which states do several batches have together? |
+| `doubts` | Which labels may not mean what they seem to? |
+"""
+
+from bncount.core.labels.matching import LabelIndex
+from bncount.core.labels.settling import are_settled
+from bncount.core.labels.values import (
+    Label,
+    Name,
+    OpenStates,
+    States,
+    StatesLike,
+    are_plain,
+    declared_labels,
+    declared_states,
+    is_missing,
+    plain,
+    sort_labels,
+    text_of,
+)
+
+__all__ = [
+    "Label",
+    "LabelIndex",
+    "Name",
+    "OpenStates",
+    "States",
+    "StatesLike",
+    "are_plain",
+    "are_settled",
+    "declared_labels",
+    "declared_states",
+    "is_missing",
+    "plain",
+    "sort_labels",
+    "text_of",
+]

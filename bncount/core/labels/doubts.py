@@ -1,0 +1,177 @@
+"""Labels that may not mean what they seem to. Declared states and categories are never in doubt."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from bncount.core.errors import preview, warn_of_data
+from bncount.core.labels.escapes import escaped
+from bncount.core.labels.intervals import Intervals, is_number
+from bncount.core.labels.spelling import Dialect, Spelling, number_in
+from bncount.core.labels.values import Label, Name, text_of
+
+# What Netica, Tetrad, SAS, Stata, MySQL and spreadsheets write where they have no value.
+_MARKS = frozenset(
+    r"* . \N #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! Inf -Inf inf -inf Infinity -Infinity".split()
+)
+# These are ordinary labels beside other words, but not as the only words among numbers.
+_GAP_WORDS = frozenset("- -- na n.a. n/a none null nan missing unknown".split())
+# Letter case tells genotypes and alleles apart, but not yes from no, or male from female.
+_CASE_MATTERS = re.compile(r"(([a-z])\2)+|[^fmny]")
+_WITH_COMMA = re.compile(r"-?\d[\d.]*(,\d+)*(\.\d+)?")
+_MOST_WORDS = 2**14  # more labels are identifiers, whose case matters
+
+
+class Doubt(NamedTuple):
+    labels: tuple[Label, ...]
+    cause: str  # ends the sentence "column 'x' has the labels [...], which ..."
+
+
+def warn_of(name: Name, doubts: Iterable[Doubt]) -> None:
+    """Give one warning for each cause."""
+    by_cause: dict[str, dict[Label, None]] = defaultdict(dict)
+    for labels, cause in doubts:
+        by_cause[cause] |= dict.fromkeys(labels)
+    for cause, found in by_cause.items():
+        warn_of_data(f"column {name!r} has {preview(found)}, which {cause}")
+
+
+def doubts_of_column(states: Sequence[Any], given: Sequence[Label]) -> Iterator[Doubt]:
+    """`given` has each state as the data had it."""
+    types = set(map(type, states))
+    if types == {int} or types == {bool}:
+        return
+    texts = states if types == {str} else [state for state in states if type(state) is str]
+    yield from _marks(texts)
+    if len(states) > _MOST_WORDS:
+        return
+    yield from _twins(texts)
+    if given is not states or types != {str}:
+        yield from _mixtures(states, given)
+    if texts and all(map(_WITH_COMMA.fullmatch, texts)) and "," in "".join(texts):
+        yield Doubt(
+            tuple(text for text in texts if "," in text),
+            "may be numbers with a comma, and are counted as text; read them as numbers and bin"
+            " them, or list the labels in states=",
+        )
+
+
+def doubt_of_cell(cell: str, dialect: Dialect) -> Doubt | None:
+    """Judge a cell of a CSV file by how it was quoted."""
+    if cell in dialect.quoted:
+        return Doubt(
+            (cell,),
+            "is taken for a missing cell, though it is in quotes; if it is a label, list it in"
+            " states=, and if not, in scan_csv's na_values=",
+        )
+    if "\\" in cell and '"' in cell[cell.index("\\") :]:
+        return Doubt(
+            (cell,),
+            'seems to come from a quote written as \\", as Spark does; write the file with quotes'
+            " doubled (Spark's escape='\"'), or list the labels in states=",
+        )
+    if "\n" in cell or "\r" in cell:
+        # A stray quote that is closed in the same column of a later row swallows whole rows.
+        lines = sum(map(bool, re.split(r"[\r\n]+", f"({cell})")))
+        if dialect.delimiter and cell.count(dialect.delimiter) == (lines - 1) * (dialect.width - 1):
+            return Doubt(
+                (cell[:80],),
+                "looks like several rows that a stray quote has joined; remove the quote, or list"
+                " the labels in states=",
+            )
+    return None
+
+
+def doubt_of_unknown(label: Label, states: dict[str, Label]) -> Doubt | None:
+    """Judge a label that finds no state. `states` is from `by_folded_text`."""
+    if (text := _folded(text_of(label))) not in states or _CASE_MATTERS.fullmatch(text):
+        return None
+    return Doubt(
+        (label,),
+        "is taken for a missing cell, though it differs from a state only in case or spaces; spell"
+        " it as the state is, or fit with it in states=",
+    )
+
+
+def doubts_of_guards(earlier: Sequence[Label], new: Sequence[Label]) -> Iterator[Doubt]:
+    """An apostrophe stays on a cell unless the states are declared, which an update may not be."""
+    guarded = [label for label in new if type(label) is str and label.startswith("'")]
+    if guarded and (twins := set(guarded) & {escaped(x) for x in earlier if type(x) is str}):
+        yield Doubt(
+            tuple(sorted(twins)),
+            "may be earlier labels that an apostrophe guards, and are counted apart from those; fit"
+            " with states=, or pass the rows as Parquet",
+        )
+
+
+def by_folded_text(states: Sequence[Label]) -> dict[str, Label]:
+    return {_folded(state): state for state in states if type(state) is str}
+
+
+def _folded(text: str) -> str:
+    return text.strip().casefold()
+
+
+def _marks(texts: Sequence[str]) -> Iterator[Doubt]:
+    marks = set(_MARKS.intersection(texts))
+    if marks and any(text not in marks and re.fullmatch(r"[^\w\s?-]+", text) for text in texts):
+        marks -= {"*", "."}  # other labels are punctuation too, such as **
+    words = (text for text in texts if text not in marks and number_in(text) is None)
+    gaps = set()
+    for word in words:
+        if word.casefold() not in _GAP_WORDS:
+            break
+        gaps.add(word)
+    else:
+        marks |= gaps if len(texts) > len(marks) + len(gaps) else set()
+    if marks:
+        yield Doubt(
+            tuple(sorted(marks)),
+            "may stand for a missing cell, and is counted as a label; make such cells missing (for"
+            " a file, with scan_csv's na_values=), or list the labels in states=",
+        )
+
+
+def _twins(texts: Sequence[str]) -> Iterator[Doubt]:
+    folded = list(map(str.casefold, map(str.strip, texts)))
+    if len(set(folded)) == len(texts):
+        return
+    groups = defaultdict(list)
+    for key, text in zip(folded, texts, strict=True):
+        groups[key].append(text)
+    for key, group in groups.items():
+        if len(group) > (len(set(map(str.strip, group))) if _CASE_MATTERS.fullmatch(key) else 1):
+            yield Doubt(
+                tuple(group),
+                "differ only in case or spaces, and are counted apart; spell them alike, or list"
+                " the labels in states=",
+            )
+
+
+def _mixtures(states: Sequence[Any], given: Sequence[Label]) -> Iterator[Doubt]:
+    spellings = defaultdict(list)
+    for label in given:
+        if type(label) is Spelling and type(label.value) is int:
+            spellings[label.value].append(label.text)
+    for texts in spellings.values():
+        if len(texts) > 1:
+            yield Doubt(
+                tuple(texts),
+                "are the same number, but are counted apart, as other cells are text; spell them"
+                " alike, or list the labels in states=",
+            )
+    stamps = {state.tzinfo is None: state for state in states if isinstance(state, datetime)}
+    if len(stamps) > 1:
+        yield Doubt(
+            tuple(stamps.values()),
+            "are times with and without a zone, and so can never be the same state; give all a"
+            " zone or none, or list the labels in states=",
+        )
+    if (numbers := tuple(filter(is_number, states))) and Intervals(states):
+        yield Doubt(
+            numbers,
+            "lie in none of its intervals, and are counted as labels; bin at edges that cover"
+            " them, or list the labels in states=",
+        )

@@ -1,0 +1,126 @@
+"""Which of a column's values are the same label, and the type that they then have.
+
+The answer depends only on which values the column has, so it is the same for any split.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from numbers import Number
+from typing import Any
+from unicodedata import is_normalized, normalize
+
+from bncount.core.labels.intervals import HALF_OPEN, Intervals, is_number
+from bncount.core.labels.matching import BOOLEAN_WORDS, LabelIndex
+from bncount.core.labels.spelling import Spelling, comparable, number_in, parser_of
+from bncount.core.labels.values import Label, text_of
+
+
+def are_settled(labels: Sequence[Any]) -> bool:
+    """Whether they are integers, or ordinary text, so that each is a state as it stands."""
+    types = set(map(type, labels))
+    if types != {str}:
+        return types == {int}
+    text = "\n".join(labels)
+    has_intervals = "," in text and HALF_OPEN.search(text)
+    return is_normalized("NFC", text) and not has_intervals and not _are_booleans(labels)
+
+
+def settle(labels: Sequence[Label]) -> Sequence[Label]:
+    """Return the state of each label. Several may get the same, as 1 and "1" do."""
+    if are_settled(labels):
+        return labels
+    labels = _binned(labels)
+    texts = [label for label in labels if type(label) is str]
+    values = [_value(label) for label in labels if type(label) is not str]
+    parsed = _parsed(texts, values)
+    if parsed is None:
+        return _as_text(labels)
+    final = [parsed[label] if type(label) is str else _value(label) for label in labels]
+    if any(isinstance(label, datetime) for label in final):
+        return [comparable(label) if type(label) is date else label for label in final]
+    return final
+
+
+def as_given(state: Label, labels: Sequence[Label]) -> Label:
+    """Of the labels that became `state`, all that a later `settle` needs to know.
+
+    More rows may yet turn a column of numbers into text, and fewer may turn it back.
+    """
+    spellings = [label for label in labels if type(label) is Spelling]
+    if type(state) is str:
+        if any(type(label) is str for label in labels):
+            return state
+        return spellings[0] if spellings else labels[0]
+    texts = [label.text for label in spellings if not is_number(label.value) or is_number(state)]
+    text = min([*texts, *(label for label in labels if type(label) is str)], default=None)
+    return state if text in (None, text_of(state)) else Spelling(str(text), state)
+
+
+def _value(label: Label) -> Label:
+    return label.value if type(label) is Spelling else label
+
+
+def _binned(labels: Sequence[Label]) -> Sequence[Label]:
+    """Beside intervals, a number stands for the one that it lies in."""
+    values = list(map(_value, labels))
+    numbers = [place for place, value in enumerate(values) if is_number(value)]
+    if len(numbers) in (0, len(labels)):
+        return labels
+    distinct = list(dict.fromkeys(values))
+    if not (intervals := Intervals(distinct)):
+        return labels
+    binned = list(labels)
+    for place, found in zip(
+        numbers, intervals.positions([values[p] for p in numbers]), strict=True
+    ):
+        binned[place] = labels[place] if found < 0 else distinct[found]
+    return binned
+
+
+def _parsed(texts: list[str], values: list[Label]) -> dict[str, Label] | None:
+    """Read the texts as values, if all are of the kind that the column's other labels have.
+
+    A CSV file has no dates, times, durations or intervals, so it gives those as text. It does have
+    numbers, so text that looks like one is meant as text.
+    """
+    if not texts:
+        return {}
+    parse, *others = {parser_of(value) for value in values} or [None]
+    if others or parse in (None, number_in):
+        return None
+    parsed = {text: parse(text) for text in texts}
+    return None if None in parsed.values() else parsed
+
+
+def _as_text(labels: Sequence[Label]) -> list[Label]:
+    """A value becomes the text that spells it, as if the whole column were in a CSV file."""
+    labels = [label.text if type(label) is Spelling else label for label in labels]
+    texts = sorted({label for label in labels if type(label) is str})
+    cases = [
+        case for case in (str, str.upper, str.lower) if {case("True"), case("False")} & {*texts}
+    ]
+    boolean_case = cases[0] if cases else str
+    if _are_booleans(labels):
+        return [boolean_case(str(label).title()) for label in labels]
+
+    # A letter with an accent may be one character or two. Only a mixture of them is changed.
+    composed = {text: normalize("NFC", text) for text in texts}
+    forms = Counter(composed.values())
+    index = LabelIndex(texts)
+
+    def spelled(label: Label) -> Label:
+        if type(label) is not str:
+            if (position := index.positions([label])[0]) >= 0:
+                return spelled(texts[position])
+            if isinstance(label, bool):
+                return boolean_case(str(label))
+            is_simple = isinstance(label, Number | date | time | timedelta | bytes)
+            return text_of(label) if is_simple else label
+        return composed[label] if forms[composed[label]] > 1 else label
+
+    return list(map(spelled, labels))
+
+
+def _are_booleans(labels: Sequence[Label]) -> bool:
+    return all(type(label) is bool or label in BOOLEAN_WORDS for label in labels)

@@ -1,0 +1,126 @@
+"""A variable's states, with what it takes to join them to those of other rows, or part them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from itertools import accumulate, chain, count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bncount.core.labels.settling import as_given, settle
+from bncount.core.labels.values import Label, sort_labels
+
+Positions = np.ndarray | None  # where each old state goes; None if nothing moves
+
+
+class Vocabulary(NamedTuple):
+    states: tuple[Label, ...]
+    # Each state as the data had it, such as the number 2 for the state "2".
+    given: tuple[Label, ...]
+    # For each state, or for all alike: the rows that came with a list that names it, as categories
+    # or `states=` do. A state needs no count to stay while some of those rows are left.
+    listed: Any
+    is_declared: bool  # by `states=`, so that an update admits no others
+
+    @classmethod
+    def of(
+        cls, states: Sequence[Label], listed: Any = 0, is_declared: bool = False
+    ) -> "Vocabulary":
+        labels = tuple(states)
+        return cls(labels, labels, listed, is_declared)
+
+
+def is_chosen(order: Sequence[Label]) -> bool:
+    """Whether someone put the labels in this order, rather than `sorted`."""
+    return tuple(order) != sort_labels(order)
+
+
+def settled(
+    labels: Sequence[Label], listed: Any, lead: Sequence[int], kept: Collection[int] | None = None
+) -> tuple[Vocabulary, np.ndarray]:
+    """Return the states that `labels` stand for, and the position of each label's state.
+
+    The labels at `lead` come first, in that order, and the rest are sorted. Any that are not
+    `kept` are left out, as if they had never been there, and get the position -1.
+    """
+    places = range(len(labels)) if kept is None else sorted(kept)
+    labels_kept = labels if kept is None else [labels[place] for place in places]
+    final = settle(labels_kept)
+    state_at = dict(zip(places, final, strict=True)) if lead else {}
+    head = dict.fromkeys(state_at[place] for place in lead)
+    states = (
+        *head,
+        *sort_labels([state for state in final if state not in head] if head else final),
+    )
+
+    positions = np.full(len(labels), -1)
+    found = list(map(dict(zip(states, count())).__getitem__, final))
+    positions[slice(None) if kept is None else places] = found
+    given = states
+    if final is not labels_kept:
+        sources = defaultdict(list)
+        for state, label in zip(final, labels_kept, strict=True):
+            sources[state].append(label)
+        given = tuple(as_given(state, sources[state]) for state in states)
+    rows = _moved_rows(listed, positions, len(states))
+    return Vocabulary(states, given, rows, False), positions
+
+
+def joined(parts: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Positions]]:
+    """Return the states of all the parts' rows together, and where each part's own states go."""
+    first, is_declared = parts[0], all(part.is_declared for part in parts)
+    if all(part.given == first.given and part.states == first.states for part in parts[1:]):
+        listed = sum(part.listed for part in parts)
+        return Vocabulary(first.states, first.given, listed, is_declared), [None] * len(parts)
+
+    starts = [0, *accumulate(len(part.states) for part in parts)]
+    labels = list(chain.from_iterable(part.given for part in parts))
+    listed = np.concatenate([np.broadcast_to(part.listed, len(part.states)) for part in parts])
+    # The longest order that someone chose goes first.
+    chosen = [i for i, part in enumerate(parts) if is_chosen(part.states)]
+    best = max(chosen or range(len(parts)), key=lambda i: len(parts[i].states))
+    whole, index = parts[best], dict(zip(parts[best].given, count()))
+    if np.all(whole.listed) and all(map(index.__contains__, labels)):  # a list stays as it is
+        positions = np.array(list(map(index.__getitem__, labels)))
+        total = whole._replace(listed=_moved_rows(listed, positions, len(whole.states)))
+    else:
+        total, positions = settled(
+            labels, listed, range(*starts[best : best + 2]) if chosen else ()
+        )
+    moves = [_unless_still(own, total) for own in np.split(positions, starts[1:-1])]
+    return total._replace(is_declared=is_declared), moves
+
+
+def remaining(
+    whole: Vocabulary, taken: np.ndarray, is_emptied: np.ndarray
+) -> tuple[Vocabulary, Positions]:
+    """Return the states that are left once some rows are taken away, and where the old ones go.
+
+    For each state, `taken` is how many of those rows listed it.
+    """
+    listed = whole.listed - taken
+    listed[listed <= (1e-9 * whole.listed if listed.dtype.kind == "f" else 0)] = 0
+    kept = np.flatnonzero(~is_emptied | (listed > 0)).tolist()
+    if whole.is_declared or len(kept) in (0, len(listed)):  # a table needs at least one state
+        return whole._replace(listed=_compact(listed)), None
+    lead = kept if is_chosen(whole.states) else ()
+    return settled(whole.given, listed, lead, kept)
+
+
+def _moved_rows(listed: Any, positions: np.ndarray, size: int) -> Any:
+    if not np.any(listed):
+        return 0
+    rows = np.zeros(size + 1, np.result_type(listed))  # the extra slot takes the position -1
+    np.add.at(rows, positions, listed)
+    return _compact(rows[:-1])
+
+
+def _compact(listed: np.ndarray) -> Any:
+    return listed[0].item() if (listed == listed[0]).all() else listed
+
+
+def _unless_still(positions: np.ndarray, total: Vocabulary) -> Positions:
+    is_still = (
+        len(positions) == len(total.states) and (positions == np.arange(len(positions))).all()
+    )
+    return None if is_still else positions
