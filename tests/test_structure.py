@@ -100,6 +100,7 @@ def test_no_tree_is_better(table, score, way, has_class):
     score, given = (score, ["v1"]) if has_class else ("loglik", [])
     rest = [name for name in data if name not in given]
     chunks, options = in_chunks(data, weights) if way == "stream" else (data, {"weights": weights})
+    options["columns"] = list(data)  # some have a label for each row
     with (
         one_batch_a_chunk()
         if way == "stream"
@@ -156,14 +157,18 @@ def test_no_single_move_improves_the_result(table, score, max_parents, tabu, con
     required = [("v1", "v0")] * (constrained and max_parents != 0)
     forbidden = [("v0", name) for name in data] * constrained
     rules = {"max_parents": max_parents, "required": required, "forbidden": forbidden}
+    rules["columns"] = list(data)  # some have a label for each row
+    sizes = {name: len(set(column)) for name, column in data.items()}
     graph = hill_climb(data, score=score, weights=weights, tabu=tabu, **rules)
 
     def obeys(graph):
         most = max(len(graph.parents(node)) for node in graph.nodes)
         edges = set(graph.edges)
+        made = [v for v in graph.nodes if {(p, v) for p in graph.parents(v)} - set(required)]
         return (
             edges >= set(required)
             and edges.isdisjoint(forbidden)
+            and all(math.prod(map(sizes.get, (*graph.parents(v), v))) <= 2**18 for v in made)
             and (max_parents is None or most <= max_parents)
         )
 

@@ -1,6 +1,7 @@
 """Hill climbing: its arguments, and the rows that it holds."""
 
 from collections.abc import Iterable
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -9,14 +10,16 @@ import numpy as np
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, as_edge, as_graph
 from bncount.core.labels import Name, StatesLike
-from bncount.counting import Unknown
+from bncount.core.layout import Family
+from bncount.counting import MOST_PARENTS, Unknown
 from bncount.data.chunk import find_columns
 from bncount.data.sources import can_read_again
-from bncount.learn.moves import Climber, Neighbours
+from bncount.learn.moves import Climber, Limits, Neighbours
 from bncount.learn.neighbours import HeldRows, RereadRows
 from bncount.learn.rows import MOST_BYTES, Rows, Store, collapsed, joined
 from bncount.learn.search import search
 from bncount.learn.source import Missing, Options, Source, chosen
+from bncount.learn.table_limits import check_given, most_cells, within_total
 from bncount.scores import Score, check_score
 
 Arcs = Iterable[tuple[Name, Name]]
@@ -43,7 +46,9 @@ def hill_climb(
     """Return a graph over `columns`, by default all, that no change of one arc improves.
 
     The rows are read once and held as codes. Past 2 GiB of distinct rows, the data is read
-    again for each move, and a one-shot iterator is refused.
+    again for each move, and a one-shot iterator is refused. No move makes a table that is too
+    large to fit, or far larger than the data. An ID-like column gets a warning and no arcs,
+    unless it is named in `columns` or `states`, or has an arc in `start` or `required`.
 
     Args:
         start: The graph to begin with. It may leave out columns, and gains the required arcs.
@@ -61,7 +66,7 @@ def hill_climb(
     first = _first_graph(start, required, forbidden, max_parents)
 
     options = Options(states, weights, missing, unknown, progress)
-    source = Source(data, chosen(columns, weights), options)
+    source = Source(data, chosen(columns, weights), options, chain(*first.edges))
     names = source.names
     position = find_columns(names, [*first.nodes, *(name for arc in forbidden for name in arc)])
 
@@ -72,10 +77,19 @@ def hill_climb(
         return marked
 
     free = ~matrix(required + forbidden) & ~np.eye(len(names), dtype=bool)
-    most = len(names) if max_parents is None else max_parents
+    arcs = matrix(first.edges)
+    most_parents = MOST_PARENTS if max_parents is None else min(max_parents, MOST_PARENTS)
     scores, tolerance = _neighbours(data, source, options, score)
-    found = search(Climber(matrix(first.edges), free, most, scores, tolerance), int(tabu))
-    return Graph([(names[p], names[c]) for c, p in np.argwhere(found).tolist()], nodes=names)
+    check_given([(*row.nonzero()[0], v) for v, row in enumerate(arcs)], source.sizes, names)
+    source.warn()
+    free[list(source.id_like)] = free[:, list(source.id_like)] = False
+
+    def climb(cells: int) -> list[Family]:
+        limits = Limits(most_parents, cells, source.sizes)
+        return search(Climber(arcs, free, limits, scores, tolerance), int(tabu))
+
+    found = within_total(climb, source.sizes, most_cells(source.observations))
+    return Graph([(names[p], names[f[-1]]) for f in found for p in f[:-1]], nodes=names)
 
 
 def _check_count(option: str, value: Any) -> None:

@@ -45,7 +45,10 @@ def score_families(
     if not numbered:
         return np.zeros(0)
     options = Options(states, weights, missing, unknown, progress)
-    return scores_in_one_pass(numbered, Source(data, list(positions), options), score)
+    source = Source(data, list(positions), options)
+    scores = scores_in_one_pass(numbered, source, score)
+    source.warn("score the families that have such columns in another call")
+    return scores
 
 
 def _members(family: Any) -> list[Name]:
@@ -67,7 +70,7 @@ def scores_in_one_pass(families: Sequence[Family], source: Source, score: Score)
     asked = [position.setdefault((*sorted(f[:-1]), f[-1]), len(position)) for f in families]
     totals = _Totals(tuple(position))
     rows = source.fold(totals.table_bytes, totals.add)
-    return totals.scores(rows, source.moves, Scorer(score, source.n_rows))[asked]
+    return totals.scores(rows, source.moves, source.scorer(score)[0])[asked]
 
 
 class _Totals:

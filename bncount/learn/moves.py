@@ -10,6 +10,7 @@ import numpy as np
 
 from bncount.core.layout import Family
 from bncount.learn.neighbours import toggled
+from bncount.learn.table_limits import cells_of
 
 # For each family, its score with each variable added or removed. The child's entry is its own.
 Neighbours = Callable[[Sequence[Family]], list[np.ndarray]]
@@ -29,6 +30,14 @@ class Move(NamedTuple):
         return [(self.parent, self.child), (self.child, self.parent)][: 1 + self.reverses]
 
 
+class Limits(NamedTuple):
+    """No move takes a family past these. `sizes` are the variables' numbers of states."""
+
+    parents: int
+    cells: int
+    sizes: tuple[int, ...]
+
+
 class Climber:
     """Matrices of arcs are indexed `[child, parent]`. Gains within `tolerance` are equal."""
 
@@ -36,12 +45,13 @@ class Climber:
         self,
         arcs: np.ndarray,
         free: np.ndarray,
-        max_parents: int,
+        limits: Limits,
         scores: Neighbours,
         tolerance: float,
     ) -> None:
         self._free = free  # which arcs may be added or deleted
-        self._max_parents, self._scores, self.tolerance = max_parents, scores, tolerance
+        self._limits, self._scores, self.tolerance = limits, scores, tolerance
+        self._sizes, self._widest = np.array(limits.sizes), max(limits.sizes)
         self.families: list[Family] = [(v,) for v in range(len(arcs))]
         self.arcs = np.zeros_like(arcs)
         self.path: list[Move] = []
@@ -134,6 +144,11 @@ class Climber:
                 for above in self.families[node][:-1]:
                     heappush(waiting, (int(np.count_nonzero(reaches[above])), above))
 
+    def _room(self, family: Family) -> int:
+        """The most states that one more parent may have."""
+        parents, cells, sizes = self._limits
+        return 0 if len(family) > parents else cells // cells_of(family, sizes)
+
     def _update(self) -> None:
         """Score and rank the moves of the nodes that changed."""
         if not self._changed:
@@ -142,8 +157,8 @@ class Climber:
         for family, scores in zip(families, self._scores(families), strict=True):
             child = family[-1]
             allowed = self._free[child]
-            if len(family) > self._max_parents:
-                allowed = allowed & self.arcs[child]
+            if (room := self._room(family)) < self._widest:
+                allowed = allowed & (self.arcs[child] | (self._sizes <= room))
             self._gains[child] = np.where(allowed, scores - scores[child], -math.inf)
             self._stale[child] = True
         stale = self._stale.nonzero()[0]

@@ -33,7 +33,9 @@ class PairTerms:
     def __init__(self, sizes: Sequence[int], classes: int, scorer: Scorer) -> None:
         self._sizes, self._classes, self._scorer = sizes, classes, scorer
         self.joint = np.zeros((len(sizes), len(sizes)))
-        self.margins: list[np.ndarray] = []  # for each class, all variables' counts end to end
+        self.class_counts: list[float] = []
+        # Of each class, the states that occur and their counts. States are numbered end to end.
+        self._margins: list[tuple[np.ndarray, np.ndarray]] = []
 
     def add_rows(self, rows: Rows) -> None:
         most = min(max(math.isqrt(4 * len(rows)), 32), MOST_STATES)  # or tables are mostly empty
@@ -49,7 +51,6 @@ class PairTerms:
             own = np.zeros_like(starts)
             own[narrow] = starts_of(sizes)
             tiles = matrix_tiles(matrix, own, groups_of(rows.sizes, narrow))
-        self._add(tiles, margins)
         for a in wide:
             margins[starts[a] :][: rows.sizes[a]] = np.bincount(
                 rows.codes[a], rows.weights, rows.sizes[a]
@@ -58,6 +59,7 @@ class PairTerms:
                 keys, cells = rows.keys((a, b))
                 terms = self._terms(rows.tally(keys, cells), cells).sum()
                 self.joint[[a, b], [b, a]] += terms
+        self._add(tiles, margins)
 
     def add_matrix(self, matrix: np.ndarray) -> None:
         groups = groups_of(self._sizes, range(len(self._sizes)))
@@ -65,13 +67,14 @@ class PairTerms:
 
     def singles(self, states: int = 1) -> np.ndarray:
         """Each variable's terms as the settings of a child with `states` states, or as cells."""
-        logs = np.repeat(np.log(self._sizes) + math.log(self._classes), self._sizes)
-        terms = self._scorer.setting_terms(np.array(self.margins), logs, states)
-        return np.add.reduceat(terms.sum(axis=0), starts_of(self._sizes))
+        seen, counts = map(np.concatenate, zip(*self._margins, strict=True))
+        owners = starts_of(self._sizes).searchsorted(seen, "right") - 1
+        logs = np.log(self._sizes) + math.log(self._classes)
+        terms = self._scorer.setting_terms(counts, logs[owners], states)
+        return np.bincount(owners, terms, len(self._sizes))
 
     def _add(self, tiles: Iterator[Tile], margins: np.ndarray) -> None:
         starts = starts_of(self._sizes)
-        self.margins.append(margins)
         for first, second, counts in tiles:
             terms = self._terms(counts, first.size * second.size).sum(axis=0).sum(axis=1)
             self.joint[_block(first, second)] += terms
@@ -79,6 +82,9 @@ class PairTerms:
                 margins[positions_of(first, starts)] = np.einsum("avav->av", counts).ravel()
             else:
                 self.joint[_block(second, first)] += terms.T
+        seen = margins.nonzero()[0]
+        self._margins.append((seen, margins[seen]))
+        self.class_counts.append(margins[: self._sizes[0]].sum())
 
     def _terms(self, counts: np.ndarray, cells: int) -> np.ndarray:
         log_cells = math.log(cells * self._classes)

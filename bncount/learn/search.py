@@ -7,21 +7,19 @@ directions are guesses. A wrong one leaves plain hill climbing up to 1% short.
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from bncount.core.layout import Family
 from bncount.learn.moves import Climber, Move
 
 
-def search(climber: Climber, tabu: int) -> np.ndarray:
-    """Return the arcs of the best local optimum found."""
+def search(climber: Climber, tabu: int) -> list[Family]:
+    """Return the families of the best local optimum found."""
     turned: set[tuple[Family, Family]] = set()
     while True:
         _ascend(climber)
         while _cross_plateaus(climber) or _turn_triangles(climber, turned):
             pass
         if not _wander(climber, tabu):
-            return climber.arcs
+            return climber.families
 
 
 def _ascend(climber: Climber) -> None:

@@ -1,6 +1,6 @@
 """One pass over any data, as complete rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bncount.core.errors import DataError, check_choice, naming
+from bncount.core.errors import DataError, check_choice, naming, warn_of_data
 from bncount.core.graph import as_names
 from bncount.core.labels import Name, StatesLike, are_settled, declared_states, plain
 from bncount.core.reindex import Move, move_between
@@ -19,15 +19,18 @@ from bncount.data.chunk import find_columns
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.codebook import Codebook, missing_cell_error
 from bncount.data.coded import Coded
+from bncount.data.dropped_rows import warn_if_few_kept
 from bncount.data.recoding import staged
 from bncount.data.weights import names_a_column
 from bncount.learn.rows import Moves, Rows, joined
+from bncount.learn.table_limits import most_labels
 from bncount.priors import BDeu
 from bncount.scores import Score, Scorer
 
 Missing: TypeAlias = Literal["raise", "drop"]
 
 _ROUND_BYTES = 2**27
+_MOST_UNASKED_LABELS = 2**22  # of one column; they take about half a GB
 
 
 class Options(NamedTuple):
@@ -51,9 +54,14 @@ def chosen(columns: Iterable[Name] | None, weights: Any, *also: Name) -> list[Na
 
 
 class Source:
-    """Reads `names`, or every column but the weights. It starts at once, to learn their names."""
+    """Reads `names`, or every column but the weights. It starts at once, to learn their names.
 
-    def __init__(self, data: Any, names: Sequence[Name] | None, options: Options) -> None:
+    A column may have any number of labels if it is in `names`, in `meant` or in the states.
+    """
+
+    def __init__(
+        self, data: Any, names: Sequence[Name] | None, options: Options, meant: Iterable[Name] = ()
+    ) -> None:
         if str(options.missing) == "available":
             raise ValueError(
                 "missing='available' would score each family on different rows, and such scores"
@@ -71,15 +79,23 @@ class Source:
         if self._declared.keys() < {*self._declared, *self.names}:  # else spare names are no typos
             find_columns(self.names, list(self._declared))
         self._counted: list[set[int]] = [set() for _ in self.names]
+        asked = {*(names or ()), *self._declared}
+        asked.update(self.names[v] for v in find_columns(self.names, [*map(plain, meant)]).values())
+        self._unasked = [v for v, name in enumerate(self.names) if name not in asked]
+        self._length = 0  # of the rows that were kept, whatever their weights
+        self._dropped, self._gaps = 0.0, dict.fromkeys(self.names, 0.0)
         self.n_rows: float = 0
         self.moves: Moves = []
+        self.sizes: tuple[int, ...] = ()  # the final numbers of states
+        self.id_like: dict[int, int] = {}  # the columns that get no arcs, and their labels in use
 
     def fold(
         self, table_bytes: Callable[[tuple[int, ...]], int], add: Callable[[Rows], None]
     ) -> Rows:
         """Hand rows to `add` whenever they outweigh the tables that it would keep.
 
-        Return the last rows, in their final codes. Often they are all the rows.
+        Return the last rows, in their final codes. Often they are all the rows. In those codes an
+        ID-like column has one state, so that it costs the search nothing.
         """
         pending: list[Rows] = []
         held = 0
@@ -94,12 +110,31 @@ class Source:
             weighted = self._options.weights is not None
             raise no_rows_error(True, weighted, self._options.missing)
         check_finite(self.n_rows * 1000.0)  # room for its logarithm
-        self.moves = list(map(_final_move, self._books, self._counted))
+        moves = list(map(_final_move, self._books, self._counted))
         sizes = tuple(len(book.labels) for book in self._books)  # later rows may all have gaps
-        return replace(joined(pending), sizes=sizes).moved(self.moves)
+        last = replace(joined(pending), sizes=sizes).moved(moves)
+        self.sizes, self.id_like = last.sizes, self._id_like(last)
+        self.moves = _to_one_state(self.id_like, moves, sizes)
+        return last.moved(_to_one_state(self.id_like, [None] * len(sizes), last.sizes))
+
+    @property
+    def observations(self) -> float:
+        """The sum of the weights, unless they were scaled down to less than one a row."""
+        return max(self.n_rows, self._length)
+
+    def warn(self, remedy: str = "leave such columns out of columns=") -> None:
+        """Tell of the rows and columns that `fold` left out. `remedy` is for columns with gaps."""
+        warn_if_few_kept(self.n_rows, self.n_rows + self._dropped, self._gaps, remedy)
+        if self.id_like:
+            listed = ", ".join(f"{self.names[v]!r} has {n:,}" for v, n in self.id_like.items())
+            warn_of_data(
+                f"{self.observations:,.0f} rows are too few to relate a column to others if it has"
+                f" so many labels: {listed}. The search looks for no arcs of such a column; leave"
+                " it out or bin it, or name it in columns= or states= if it is meant"
+            )
 
     def scorer(self, score: Score) -> tuple[Scorer, float]:
-        """For a search: the scorer, and the gap below which two scores count as equal."""
+        """The scorer, and the gap below which a search takes two scores as equal."""
         weighted = self._options.weights is not None
         if weighted and score == "bic" and self.n_rows < 1 + 1e-6:
             raise DataError(
@@ -108,6 +143,21 @@ class Source:
             )
         prior = score.ess if isinstance(score, BDeu) else float(score == "k2")
         return Scorer(score, self.n_rows), (self.n_rows + prior) * 2.0 ** (-33 if weighted else -38)
+
+    def _id_like(self, last: Rows) -> dict[int, int]:
+        most = most_labels(self.observations)
+        labels = {v: last.sizes[v] for v in self._unasked if last.sizes[v] > most}
+        if len(last) == self._length:  # with all rows at hand, unused categories need not count
+            labels = {v: len(last.tally(*last.keys([v]))) for v in labels}
+        return {v: count for v, count in labels.items() if count > most}
+
+    def _check_labels(self, sizes: tuple[int, ...]) -> None:
+        for v in self._unasked:
+            if sizes[v] > _MOST_UNASKED_LABELS:
+                raise DataError(
+                    f"column {self.names[v]!r} has over {_MOST_UNASKED_LABELS:,} labels; leave it"
+                    " out or bin it, or name it in columns= or states= if it is meant"
+                )
 
     def _read(self, data: Any, names: Sequence[Name] | None) -> Iterator[Batch]:
         _, weights, missing, unknown, progress = self._options
@@ -138,10 +188,12 @@ class Source:
 
     def _pieces(self) -> Iterator[Rows]:
         for batch in self._batches:
+            self._check_labels(batch.sizes)
             for part in slices_of(batch.rows, max(_ROUND_BYTES // (len(self.names) + 8), 1)):
-                rows = self._complete(batch, part)
                 with np.errstate(over="ignore"):
+                    rows = self._complete(batch, part)
                     self.n_rows += len(rows) if rows.weights is None else float(rows.weights.sum())
+                self._length += len(rows)
                 if self._options.missing == "drop":
                     self._note_states(rows)
                 yield rows
@@ -161,9 +213,25 @@ class Source:
             if self._options.missing == "raise":
                 with naming(batch.origin):
                     raise without_available(missing_cell_error(self.names[v], "null"))
-            keep &= codes[v] < batch.sizes[v]
+            is_gap = codes[v] >= batch.sizes[v]
+            self._gaps[self.names[v]] += _amount(is_gap, weights)
+            keep &= ~is_gap
         rows = Rows(codes, batch.sizes, weights)
-        return rows if keep.all() else rows.take(np.flatnonzero(keep))
+        if keep.all():
+            return rows
+        self._dropped += _amount(~keep, weights)
+        return rows.take(np.flatnonzero(keep))
+
+
+def _amount(marked: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(np.count_nonzero(marked) if weights is None else np.einsum("i,i", marked, weights))
+
+
+def _to_one_state(variables: Collection[int], moves: Moves, sizes: Sequence[int]) -> Moves:
+    return [
+        Move(np.zeros(size, np.intp), 1) if v in variables else move
+        for v, (move, size) in enumerate(zip(moves, sizes, strict=True))
+    ]
 
 
 def _final_move(book: Codebook, counted: set[int]) -> Move | None:

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from bncount.core.errors import warn_of_data
 from bncount.core.graph import Graph
 from bncount.core.labels import Name, StatesLike, plain
+from bncount.core.layout import Family
 from bncount.counting import Unknown
 from bncount.data.chunk import find_columns
-from bncount.learn.pairs import PairTotals
+from bncount.learn.pairs import PairTerms, PairTotals
 from bncount.learn.source import Missing, Options, Source, chosen
-from bncount.scores import Score, check_score
+from bncount.learn.table_limits import MOST_TOTAL_CELLS, cells_of, check_given, within_total
+from bncount.scores import Score, Scorer, check_score
 
 
 def chow_liu(
@@ -28,11 +31,13 @@ def chow_liu(
 ) -> Graph:
     """Return the tree of highest likelihood over `columns`, by default all, in one pass.
 
-    Arcs point away from `root`, by default the first column. The other options are those
-    of `count`.
+    Arcs point away from `root`, by default the first column. An ID-like column gets a warning
+    and no arcs, unless it is `root` or is named in `columns` or `states`. The other options are
+    those of `count`.
     """
     names = chosen(columns, weights)
-    source = Source(data, names, Options(states, weights, missing, unknown, progress))
+    options = Options(states, weights, missing, unknown, progress)
+    source = Source(data, names, options, [] if root is None else [root])
     first = 0 if root is None else _position(source, root)
     return Graph(_best_arcs(source, None, first, "loglik"), nodes=source.names)
 
@@ -53,7 +58,8 @@ def tan(
 
     `target` is a parent of every other column, and each of those has at most one more. With
     `"aic"`, `"bic"` or a `BDeu`, arcs that do not raise the score are left out. Each tree
-    points away from its first column. The other options are those of `count`.
+    points away from its first column. An ID-like column gets a warning and no arc but that from
+    `target`, unless it is named in `columns` or `states`. The other options are those of `count`.
     """
     check_score(score)
     if score == "k2":
@@ -62,12 +68,13 @@ def tan(
             " not; use BDeu(ess), 'bic', 'aic' or 'loglik'"
         )
     names = chosen(columns, weights, target)
-    source = Source(data, names, Options(states, weights, missing, unknown, progress))
+    source = Source(data, names, Options(states, weights, missing, unknown, progress), [target])
     position = _position(source, target)
     target = source.names[position]
     arcs = [(target, name) for name in source.names if name != target]
     if not arcs:
         source.fold(lambda _: 0, lambda _: None)  # bad data is refused all the same
+        source.warn()
         return Graph(nodes=source.names)
     return Graph(arcs + _best_arcs(source, position, 0, score), nodes=source.names)
 
@@ -82,20 +89,47 @@ def _best_arcs(
     totals = PairTotals(source.names, target)
     last = source.fold(totals.table_bytes, totals.add)
     scorer, tolerance = source.scorer(score)
-    terms = totals.terms(last, source.moves, scorer)
-    sizes = np.array([last.sizes[v] for v in totals.features])
-    classes = 1 if target is None else last.sizes[target]
-    in_class = np.array(terms.margins)[:, : sizes[0]].sum(axis=1)
-    singles = terms.singles()
+    names, sizes, features = source.names, source.sizes, totals.features
+    given = () if target is None else (target,)
+    check_given([(*given, v) for v in features], sizes, names)
+    source.warn()
 
-    gains = terms.joint
+    classes = cells_of(given, sizes)
+    states = np.array([sizes[v] for v in features], np.float64)
+    gains = _gains(totals.terms(last, source.moves, scorer), scorer, classes, states)
+    id_like = [features.index(v) for v in source.id_like]
+    gains[id_like] = gains[:, id_like] = -math.inf
+    least = -math.inf if score == "loglik" else tolerance
+
+    def forest(most: float) -> list[Family]:
+        """Each feature's family. An arc that is barred here stays barred, as limits only fall."""
+        for v in np.flatnonzero(classes * states * states.max() > most):
+            gains[v, classes * states[v] * states > most] = -math.inf
+        parents = {v: (features[p],) for p, v in _spanning_forest(gains, root, least, tolerance)}
+        return [(*given, *parents.get(v, ()), feature) for v, feature in enumerate(features)]
+
+    found = forest(math.inf)
+    if (total := sum(cells_of(family, sizes) for family in found)) > MOST_TOTAL_CELLS:
+        largest = max(found, key=lambda family: cells_of(family, sizes))
+        listed = ", ".join(f"{names[v]!r} has {sizes[v]:,} states" for v in largest)
+        warn_of_data(
+            f"the best tree needs tables of {total:,} cells, over the limit of"
+            f" {MOST_TOTAL_CELLS:,}, so arcs between the widest columns are left out. In the"
+            f" largest table, {listed}; bin such columns, or leave them out of columns="
+        )
+        found = within_total(forest, sizes, MOST_TOTAL_CELLS)
+    return [(names[p], names[f[-1]]) for f in found for p in f[len(given) : -1]]
+
+
+def _gains(terms: PairTerms, scorer: Scorer, classes: int, states: np.ndarray) -> np.ndarray:
+    """What an arc between each pair of features adds to the score."""
+    gains, singles = terms.joint, terms.singles()
+    of_classes = scorer.cell_terms(np.array(terms.class_counts), math.log(classes)).sum()
     gains -= singles
-    gains -= (singles - scorer.cell_terms(in_class, math.log(classes)).sum())[:, None]
-    if score != "loglik":
-        gains -= scorer.penalty(np.outer(classes * (sizes - 1.0), sizes - 1.0))
-    arcs = _spanning_forest(gains, root, -math.inf if score == "loglik" else tolerance, tolerance)
-    names = [source.names[v] for v in totals.features]
-    return [(names[parent], names[child]) for parent, child in arcs]
+    gains -= (singles - of_classes)[:, None]
+    if scorer.score != "loglik":
+        gains -= scorer.penalty(np.outer(classes * (states - 1), states - 1))
+    return gains
 
 
 def _spanning_forest(
@@ -117,5 +151,5 @@ def _spanning_forest(
             node = int((best >= most - tolerance).argmax())
             arcs.append((int(parents[node]), node))
         else:
-            node = int((best > -math.inf).argmax())
+            node = int((to_beat < math.inf).argmax())
     return arcs
