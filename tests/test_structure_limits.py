@@ -136,6 +136,19 @@ def test_a_climb_makes_no_table_far_larger_than_the_data(score):
     assert max(cells(bounded, data)) == 36
 
 
+def test_copies_of_a_column_give_a_graph_that_can_be_fitted():
+    """As in the ad data: each further copy among the parents raises BDeu."""
+    data = dict.fromkeys(range(34), np.arange(100) % 2)
+    graph = hill_climb(data, score=bn.BDeu(10))
+    assert max(cells(graph, data)) == 2**18
+    assert bn.fit(graph, data).graph == graph
+
+
+def test_bic_of_families_is_refused_where_it_has_no_penalty():
+    with pytest.raises(bn.DataError, match="BIC has no penalty"):
+        bn.score_families([("a", [])], {"a": [0, 1]}, weights=[0.2, 0.3])
+
+
 def test_parents_of_one_state_do_not_pass_the_limit_of_fit():
     data = {v: [0, 0] for v in range(52)} | {"y": [0, 1]}
     given = [(v, "y") for v in range(51)]

@@ -122,7 +122,7 @@ class Source:
         """The sum of the weights, unless they were scaled down to less than one a row."""
         return max(self.n_rows, self._length)
 
-    def warn(self, remedy: str = "leave such columns out of columns=") -> None:
+    def warn(self, remedy: str = "leave such columns out (a search takes columns=)") -> None:
         """Tell of the rows and columns that `fold` left out. `remedy` is for columns with gaps."""
         warn_if_few_kept(self.n_rows, self.n_rows + self._dropped, self._gaps, remedy)
         if self.id_like:
