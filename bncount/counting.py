@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from bncount.clusters import columns_to_read, reduce_partitions
+from bncount.core.alignment import Vocabularies
 from bncount.core.cliques import Cliques
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
@@ -17,7 +18,7 @@ from bncount.core.layout import flatten, occurring
 from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.core.reindex import Move, move_between, reindex
 from bncount.core.tables import known_states
-from bncount.counts import Counts, Vocabularies, check_finite
+from bncount.counts import Counts, check_finite
 from bncount.data.any_of import AllBut
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.codebook import Codebook

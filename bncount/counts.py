@@ -8,20 +8,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from bncount.core.alignment import Alignment, Vocabularies
 from bncount.core.display import counted
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, in_only_one
 from bncount.core.labels import Name, OpenStates, States
 from bncount.core.labels.doubts import doubts_of_column, warn_of
 from bncount.core.labels.intervals import Intervals, refuse_overlap
-from bncount.core.labels.vocabulary import Positions, Vocabulary, joined, remaining
-from bncount.core.layout import Layout, flatten, occurring, shared_layout
-from bncount.core.limits import check_table_sizes
-from bncount.core.reindex import Move, add_at, reindex
+from bncount.core.labels.vocabulary import Vocabulary
 from bncount.core.tables import NodeTables
 from bncount.scores import Score, Scorer
 
-Vocabularies: TypeAlias = Mapping[Name, Vocabulary]
 # The reading options that were not at their defaults. ("weights", None) stands for an array.
 Options: TypeAlias = frozenset[tuple[str, Any]]
 
@@ -116,21 +113,10 @@ class Counts(NodeTables):
         if not isinstance(other, Counts):
             return NotImplemented
         self._check_same_graph(other)
-        both = _Alignment([self, other])
-        difference, error = both.difference()
+        both, difference, error = self._difference(other)
         if (difference < 0).any():
-            raise _overdrawn(self._graph, both.vocabularies, difference)
-        has_count = both.occurring(difference)
-        vocabularies, moves = {}, []
-        for (node, whole), seen in zip(both.vocabularies.items(), has_count, strict=True):
-            ours, theirs = (both.positions(part, node) for part in (0, 1))
-            taken = np.zeros(len(whole.states), np.result_type(whole.listed))
-            np.add.at(taken, theirs, other._vocabularies[node].listed)
-            is_emptied = np.isin(ours, theirs) & ~seen[ours]
-            vocabularies[node], kept = remaining(self._vocabularies[node], taken[ours], is_emptied)
-            positions = np.full(len(whole.states), -1)
-            positions[ours] = np.arange(len(ours)) if kept is None else kept
-            moves.append(Move(positions, len(vocabularies[node].states)))
+            raise _overdrawn(both, difference)
+        vocabularies, moves = both.left_of_first(difference)
         residue = both.moved(error * (difference > 0), moves) if np.any(error) else None
         left, expected = both.moved(difference, moves), self._expected or other._expected
         return _from_vector(self._graph, vocabularies, left, self._options, residue, expected)
@@ -155,7 +141,7 @@ class Counts(NodeTables):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Counts):
             return NotImplemented
-        return self._graph == other._graph and not _Alignment([self, other]).difference()[0].any()
+        return self._graph == other._graph and not self._difference(other)[1].any()
 
     @cached_property
     def _declared(self) -> frozenset[Name]:
@@ -218,96 +204,39 @@ class Counts(NodeTables):
             odd = in_only_one(self._graph, other._graph)
             raise DataError(f"the counts are for different graphs: only one has {preview(odd)}")
 
+    def _difference(self, other: "Counts") -> tuple[Alignment, np.ndarray, Any]:
+        """Subtract, giving exactly zero where rounding could explain what is left.
 
-class _Alignment:
-    """Lays several Counts of one graph out over the states that they have together.
-
-    A vector here is the cells and then `n_rows`, which obeys the same arithmetic.
-    """
-
-    def __init__(self, parts: Sequence[Counts]) -> None:
-        self.parts, self.graph = parts, parts[0]._graph
-        self.vocabularies: dict[Name, Vocabulary] = {}
-        self._moves: list[dict[Name, Positions]] = [{} for _ in parts]
-        for node in self.graph.nodes:
-            self.vocabularies[node], moves = joined([part._vocabularies[node] for part in parts])
-            for own, positions in zip(self._moves, moves, strict=True):
-                if positions is not None:
-                    own[node] = positions
-        sizes = tuple(len(own.states) for own in self.vocabularies.values())
-        if any(self._moves):
-            check_table_sizes(self.graph, sizes, 2**63)
-        self.layout: Layout = shared_layout(self.graph._families, sizes)
-
-    def positions(self, part: int, node: Name) -> np.ndarray:
-        positions = self._moves[part].get(node)
-        return np.arange(len(self.vocabularies[node].states)) if positions is None else positions
-
-    def total(self, chosen: Sequence[int]) -> np.ndarray:
-        """The sum of some parts' vectors."""
-        dtype = np.result_type(*{self.parts[i]._cells.dtype for i in chosen})
-        vector = np.zeros(self.layout.offsets[-1] + 1, dtype)
-        for i in chosen:
-            self._add(vector, i, self.parts[i]._cells, self.parts[i]._n_rows)
-        return vector
-
-    def old_error(self) -> np.ndarray | None:
-        """The sum of the parts' residues."""
-        residues = {i: p._residue for i, p in enumerate(self.parts) if p._residue is not None}
-        if not residues:
-            return None
-        vector = np.zeros(self.layout.offsets[-1] + 1)
-        for i, residue in residues.items():
-            self._add(vector, i, residue[:-1], residue[-1])
-        return vector
-
-    def difference(self) -> tuple[np.ndarray, Any]:
-        """Take the second part from the first, and give a bound on the error of each cell.
-
-        The result is exactly zero where rounding could explain what is left.
+        The last result is a bound on the error of each cell.
         """
-        ours, theirs = self.total([0]), self.total([1])
+        both = Alignment(self._graph, [self._vocabularies, other._vocabularies])
+        ours, theirs = _total(both, {0: self}), _total(both, {1: other})
         difference = ours - theirs
         if difference.dtype.kind == "i":
-            return difference, 0
+            return both, difference, 0
         larger = np.maximum(ours, theirs)
         whole = (ours % 1 == 0) & (theirs % 1 == 0) & (larger < 2**52)
         error = np.where(whole, 0, _ROUNDING * larger)
-        error += 0 if (old := self.old_error()) is None else old
-        return np.where(np.abs(difference) <= error, 0, difference), error
+        error += 0 if (old := _old_error(both, [self, other])) is None else old
+        return both, np.where(np.abs(difference) <= error, 0, difference), error
 
-    def occurring(self, vector: np.ndarray) -> list[np.ndarray]:
-        """For each node, mark the states that any table counts."""
-        marks = [np.zeros(size, bool) for size in self.layout.sizes]
-        for position, family in enumerate(self.layout.families):
-            for axis, v in enumerate(family):
-                if not marks[v].all():
-                    marks[v] |= occurring(self.layout.table(vector, position).swapaxes(axis, -1))
-        return marks
 
-    def moved(self, vector: np.ndarray, moves: list[Move]) -> np.ndarray:
-        needed = [None if move.is_still() else move for move in moves]
-        if not any(needed):
-            return vector
-        tables = (
-            reindex(self.layout.table(vector, position), [needed[v] for v in family])
-            for position, family in enumerate(self.layout.families)
-        )
-        return flatten([*tables, vector[-1:]])
+def _total(every: Alignment, parts: Mapping[int, Counts]) -> np.ndarray:
+    vector = every.zeros(np.result_type(*{part._cells.dtype for part in parts.values()}))
+    for i, part in parts.items():
+        every.add(vector, i, part._aligned(part._cells, every.graph, part._states), part._n_rows)
+    return vector
 
-    def _add(self, vector: np.ndarray, i: int, cells: np.ndarray, n_rows: float) -> None:
-        part, moves = self.parts[i], self._moves[i]
-        with np.errstate(over="ignore"):  # Counts refuses an infinite sum
-            vector[-1] += n_rows
-            cells = part._aligned(cells, self.graph, part._states)
-            if not moves:
-                vector[:-1] += cells
-                return
-            nodes = self.graph.nodes
-            own = Layout(self.layout.families, tuple(len(part._states[node]) for node in nodes))
-            for position, family in enumerate(self.layout.families):
-                places = [moves.get(nodes[v]) for v in family]
-                add_at(self.layout.table(vector, position), places, own.table(cells, position))
+
+def _old_error(every: Alignment, parts: Sequence[Counts]) -> np.ndarray | None:
+    vector = None
+    for i, part in enumerate(parts):
+        if (residue := part._residue) is not None:
+            vector = every.zeros(residue.dtype) if vector is None else vector
+            every.add(
+                vector, i, part._aligned(residue[:-1], every.graph, part._states), residue[-1]
+            )
+    return vector
 
 
 def _check_total(n_rows: int | float) -> int | float:
@@ -333,13 +262,14 @@ def _sum_of(parts: Sequence[Counts]) -> Counts:
     _check_total(sum(part._n_rows for part in parts))
     options = frozenset().union(*(part._options for part in parts))
     # Counts of no rows have states only because a table needs some.
-    every = _Alignment([part for part in parts if part._n_rows or part._declared] or parts)
+    parts = [part for part in parts if part._n_rows or part._declared] or parts
+    every = Alignment(parts[0]._graph, [part._vocabularies for part in parts])
     for node, whole in every.vocabularies.items():
-        _review(node, whole, [part._states[node] for part in every.parts])
-    vector, expected = every.total(range(len(every.parts))), any(p._expected for p in every.parts)
-    return _from_vector(
-        every.graph, every.vocabularies, vector, options, every.old_error(), expected
-    )
+        if whole.states is not parts[0]._states[node]:
+            _review(node, whole, [part._states[node] for part in parts])
+    vector, residue = _total(every, dict(enumerate(parts))), _old_error(every, parts)
+    expected = any(part._expected for part in parts)
+    return _from_vector(every.graph, every.vocabularies, vector, options, residue, expected)
 
 
 def _review(node: Name, whole: Vocabulary, lists: list[tuple[Any, ...]]) -> None:
@@ -357,8 +287,8 @@ def _from_vector(
     return Counts(graph, vocabularies, vector[:-1], vector[-1].item(), *rest)
 
 
-def _overdrawn(graph: Graph, vocabularies: Vocabularies, difference: np.ndarray) -> DataError:
-    states = {node: own.states for node, own in vocabularies.items()}
+def _overdrawn(both: Alignment, difference: np.ndarray) -> DataError:
+    graph, states = both.graph, {node: own.states for node, own in both.vocabularies.items()}
     left = NodeTables(graph, states, difference[:-1])
     for table in map(left.__getitem__, graph.nodes):
         for cell in np.argwhere(table.values < 0)[:1]:

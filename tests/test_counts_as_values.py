@@ -79,8 +79,7 @@ def test_rounding_residue_never_becomes_a_probability():
     whole, part = bn.count(XY, frame, weights="w"), bn.count(XY, gone, weights="w")
     assert (whole["Y"].values[0] != part["Y"].values[0]).any()  # there is residue to remove
     left = whole - part
-    assert not left["Y"].values[0].any()
-    assert bn.estimate(left).unseen("Y").values[0]
+    assert left.states["X"] == tuple(range(1, 40))
     assert left == bn.count(XY, frame[frame["X"] != 0], weights="w")
 
 
@@ -88,14 +87,14 @@ def test_residue_is_remembered_across_subtractions():
     large, small = counts_of("a0", weights=[1e6 + 0.1]), counts_of("a0", weights=[1e-3])
     rest = counts_of("b1", weights=[0.3])
     left = large + small + rest - large - small
-    assert left["Y"].values.tolist() == [[0, 0], [0, 0.3]]
+    assert left["Y"].values.tolist() == [[0.3]]
 
 
 def test_small_remainders_are_kept():
     large = counts_of("a0", weights=[1e14])
     assert (large + counts_of("a0") - large)["X"].values.tolist() == [1]
     tiny = counts_of("b1", weights=[1e-30])
-    assert (large + tiny - large)["X"].values.tolist() == [0, 1e-30]
+    assert (large + tiny - large)["X"].values.tolist() == [1e-30]
 
 
 @pytest.mark.parametrize("prior", [0, 1, bn.BDeu(4)])

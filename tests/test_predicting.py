@@ -106,7 +106,8 @@ TABLES = {
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_source_gives_the_same_rows_in_order(source, kind, tmp_path):
     table = TABLES[kind]
-    found = MODEL.predict_proba(SOURCES[source](table, tmp_path), "rain")
+    hidden = set(MODEL.graph.nodes) - set(table.column_names)
+    found = MODEL.predict_proba(SOURCES[source](table, tmp_path), "rain", hidden=hidden)
     assert type(found) is np.ndarray
     np.testing.assert_allclose(found, enumerated(table), rtol=1e-12, strict=True)
 
@@ -122,15 +123,21 @@ def test_the_wrong_table_or_a_misspelt_column_is_refused(source, tmp_path):
         MODEL.predict(SOURCES[source](misspelt, tmp_path), "rain")
 
 
-def test_what_counts_as_a_misspelling():
-    nodes = ["y", "wet", "gene_1", "smoker", "smokes", 7]
-    model = bn.fit([("y", node) for node in nodes[1:]], {node: [0, 1] for node in nodes})
-    for column in "Wet", "wet ", "Gene 1", "gen_1", "smokers", "7":
-        with pytest.raises(bn.DataError, match=f"but has {column!r}"):
-            model.predict({"smokes": [1], column: [1]}, "y")
-    for column in "gene_2", "gene_12", "pet", 8, "Y", "poker":
-        assert model.predict({"smokes": [1], column: [0]}, "y").tolist() == [1]
-    assert model.predict({"y": [1], "smokes": [0]}, "smoker").tolist() == [1]
+def test_an_absent_column_beside_an_unknown_one_must_be_meant():
+    model = bn.fit(
+        "[y][smoke|y][wet|y][far|wet]", dict.fromkeys(["y", "smoke", "wet", "far"], (0, 1))
+    )
+    data = {"is_smoker": [0], "wet": [1]}
+    with pytest.raises(bn.DataError, match=r"no column 'smoke', but has .*is_smoker.*hidden="):
+        model.predict(data, "y")
+    assert model.predict(data, "y", hidden=["smoke"]).tolist() == [1]
+    assert model.predict(data | {"smoke": [0]}, "y", hidden="smoke").tolist() == [1]  # not read
+    assert model.predict({"wet": [1]}, "y").tolist() == [1]
+    assert model.predict({"id": [7], "smoke": [1], "wet": [1]}, "y").tolist() == [1]
+    with pytest.raises(bn.DataError, match="no column 'far'"):  # the gap makes it matter
+        model.predict({"id": [7], "smoke": [1], "wet": [None]}, "y")
+    with pytest.raises(KeyError, match="'smok' is not among"):
+        model.predict(data, "y", hidden=["smok"])
 
 
 def test_an_array_cannot_leave_a_column_out():
@@ -145,7 +152,7 @@ def test_labels_that_name_absent_nodes_are_no_header(tmp_path):
     nodes = ["rain", "snow", "fog"]
     model = bn.fit([(node, "wet") for node in nodes], {node: [0, 1] for node in [*nodes, "wet"]})
     (tmp_path / "rows.csv").write_text("rain,forecast,warning\n1,sun,none\n0,snow,fog\n1,1,0\n")
-    assert model.predict(tmp_path / "rows.csv", "wet").tolist() == [1, 0, 1]
+    assert model.predict(tmp_path / "rows.csv", "wet", hidden=nodes[1:]).tolist() == [1, 0, 1]
 
 
 def test_a_second_pass_resumes_inside_a_batch():
@@ -202,7 +209,8 @@ def test_hive_folders_supply_columns(write, inside, tmp_path):
     table = table_of().select([inside])[:5]
     write(table, folder / ("rows.parquet" if write is pq.write_table else "rows.csv"))
     expected = enumerated(table.append_column("season", [[2] * 5]))
-    np.testing.assert_allclose(MODEL.predict_proba(tmp_path, "rain"), expected)
+    hidden = set(MODEL.graph.nodes) - {inside, "season"}
+    np.testing.assert_allclose(MODEL.predict_proba(tmp_path, "rain", hidden=hidden), expected)
 
 
 def test_unknown_labels():

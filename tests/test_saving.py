@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import os
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 
@@ -65,9 +66,9 @@ def test_a_loaded_model_goes_on_as_the_saved_one(path, prior, weights):
     assert loaded.counts["Y"] == model.counts["Y"]
     assert loaded.counts["Y"].values.dtype == model.counts["Y"].values.dtype
     assert repr(loaded.prior) == repr(model.prior)
-    assert loaded.update(xy("a1")) == model.update(xy("a1"))
+    assert loaded.update(xy("a1"), weights=None) == model.update(xy("a1"), weights=None)
     with pytest.raises(bn.DataError, match="label 'z'"):
-        loaded.update(xy("z0"))
+        loaded.update(xy("z0"), weights=None)
 
 
 def test_other_things_that_can_be_saved(path):
@@ -142,11 +143,11 @@ def test_damage_is_an_error_or_harmless(path):
 def test_newer_foreign_and_pickled_files(path):
     bn.save(bn.count(XY, xy("a0")), path)
     arrays = dict(np.load(path))
-    header = json.loads(arrays["header"].tobytes()) | {"version": 2}
+    header = json.loads(arrays["header"].tobytes()) | {"version": 3}
     newer = arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     pickled = arrays | {"counts": np.array([1, 1], object)}
     for content, message in (
-        (newer, "version 2.*upgrade"),
+        (newer, "version 3.*upgrade"),
         ({"x": 1}, "not saved by"),
         (pickled, "damaged"),
     ):
@@ -164,3 +165,37 @@ def test_a_version_1_model_from_em_opens():
     assert model.counts.n_rows == 5
     with pytest.raises(bn.DataError, match="EM"):
         model.counts.score("bic")
+
+
+def test_counts_of_version_1_add_and_subtract():
+    model = bn.load(FIXTURES / "model-v1.npz")
+    assert model.update(xy("c2")).states == {"X": ("b", "é", "c"), "Y": (0, 1, 2)}
+    assert (model.counts - bn.count(XY, xy("é0"))).states == {"X": ("b", "é", "c"), "Y": (1,)}
+
+
+def test_a_model_of_version_2_opens_with_all_that_it_remembers(tmp_path):
+    model = bn.load(FIXTURES / "model-v2.npz")
+    assert model.states == {"X": ("low", "mid", "high"), "Y": (1, 2), "Z": ("7", "z")}
+    assert model.counts["Y"].values.tolist() == [[100, 0], [0, 0], [0, 1]]
+    batch = {"X": ["low", None], "Y": ["beta", "beta"], "Z": ["7.0", "z"], "w": [5, 9]}
+    updated = model.update(batch)
+    assert updated.counts["Y"].states["Y"] == ("1.0", "2.0", "beta")
+    assert updated.counts["Z"] == bn.Table([105, 1], {"Z": ["7.0", "z"]})
+    row = {"X": ["high"], "Y": [2], "Z": ["z"]}
+    left = model.counts - bn.count(model.graph, row)
+    assert left.states == {"X": ("low", "mid", "high"), "Y": (1,), "Z": (7,)}
+
+
+@pytest.mark.parametrize("member", ["counts.npy", "header.npy"])
+def test_a_huge_declared_shape_is_refused_before_it_is_allocated(path, member):
+    bn.save(bn.count(XY, xy("a0")), path)
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist() if name != member}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+        with archive.open(member, "w") as stream:
+            header = {"descr": "<i8", "fortran_order": False, "shape": (2**45,)}
+            np.lib.format.write_array_header_1_0(stream, header)
+    with pytest.raises(bn.DataError, match=f"damaged.*{member} declares the shape"):
+        bn.load(path)

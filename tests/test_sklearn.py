@@ -192,7 +192,7 @@ def test_given_classes_hold_and_a_failed_batch_changes_nothing():
 
 def test_grid_search_survives_labels_that_a_fold_lacks(weather):
     X, y = weather
-    X = X.assign(season=["rare", None, *X["season"][2:]], id=np.arange(len(X)) // 1000)
+    X = X.assign(season=["rare", None, *X["season"][2:]], id=np.arange(len(X)) // 700)
     for estimator in NetworkClassifier(), NetworkDensity():
         grid = {"graph": [None, garden().graph], "prior": [1, bn.BDeu(5)]}
         data = X if isinstance(estimator, NetworkClassifier) else X.assign(rain=y)
@@ -295,7 +295,8 @@ def test_tan_refuses_to_learn_from_a_few_complete_rows():
     y = np.arange(300) % 2
     with pytest.raises(bn.DataError, match=r"only \d+\.\d% of the rows"):
         NetworkClassifier("tan").fit(X, y)
-    assert len(NetworkClassifier("tan", missing="drop").fit(X, y).model_.graph.edges) == 7
+    with pytest.warns(bn.DataWarning, match="keeps only 52 of 300 rows"):
+        assert len(NetworkClassifier("tan", missing="drop").fit(X, y).model_.graph.edges) == 7
 
 
 def test_an_array_prior_follows_the_declared_classes():

@@ -105,10 +105,10 @@ class NodeTables(Tables):
 
     def _aligned(self, cells: np.ndarray, graph: Graph, states: States) -> np.ndarray:
         """Lay out `cells`, which are in our order, for an equal graph with other states."""
-        moves = {node: move_between(self._states[node], states[node]) for node in graph.nodes}
         same_order = graph.nodes == self._graph.nodes and graph.edges == self._graph.edges
-        if same_order and not any(moves.values()):
+        if same_order and states == self._states:
             return cells
+        moves = {node: move_between(self._states[node], states[node]) for node in graph.nodes}
         tables = []
         for node in graph.nodes:
             ours, theirs = (*self._graph.parents(node), node), (*graph.parents(node), node)

@@ -27,7 +27,7 @@ from bncount.core.labels.doubts import (
     warn_of,
 )
 from bncount.core.labels.intervals import Intervals, is_number, refuse_overlap
-from bncount.core.labels.settling import settle
+from bncount.core.labels.settling import settle, stand_as_listed
 from bncount.core.labels.spelling import Dialect, Spelling, cell_label
 from bncount.core.labels.vocabulary import Vocabulary, is_chosen, settled
 from bncount.core.reindex import Move, move_between
@@ -37,7 +37,7 @@ from bncount.data.recoding import MISSING, UNMET, Column, recoded
 from bncount.data.unknown import UNKNOWN, UnknownLabels
 
 _SHORT_RANGE = 256
-_NO_INTEGERS = np.zeros(0, np.int64)
+_MOST_DOUBTS = 64
 
 
 def missing_cell_error(name: Name, spelling: str) -> DataError:
@@ -62,24 +62,28 @@ def _has_few_labels_in_use(coded: Coded) -> bool:
 class Codebook:
     """Codes never change once given, so batches that were coded earlier stay valid."""
 
+    # Most columns never change these, and there may be thousands of columns.
+    _rows = 0
+    _declared: LabelIndex | None = None
+    _unknown: UnknownLabels | None = None  # set if such labels are to be missing cells
+    _doubts: tuple[Doubt, ...] = ()
+    _integers = np.zeros(0, np.int64)  # the first labels as an array, kept only for long ranges
+    # Categories are states whether used or not. One list of them sets the order.
+    _order: Sequence[int] = ()
+    _order_rows = 0  # that came with that list
+    _listed: dict[int, int] | None = None  # for each code, the rows that came with other lists
+    _earlier = 0  # how many labels came with `declared`
+
     def __init__(
         self, name: Name, declared: Sequence[Label] | None, missing: str, unknown: str
     ) -> None:
-        self.name = name
-        self.labels: list[Label] = list(declared or ())  # by code, as the data has them
-        self._earlier = len(self.labels)  # how many came with `declared`
-        self._indexed: dict[Label, int] = {}
-        self._cells: dict[tuple[Any, ...], dict[Label, int]] = {}  # of text files, by their rules
-        self._integers = _NO_INTEGERS  # the first labels as an array, kept only for long ranges
-        self._missing, self._rows = missing, 0
-        self._declared: LabelIndex | None = None
-        self._unknown: UnknownLabels | None = None  # set if they are to be missing cells
-        self._doubts: dict[Doubt, None] = {}
-        # Categories are states whether used or not. One list of them sets the order.
-        self._order: Sequence[int] = range(self._earlier)
-        self._order_rows = 0  # that came with that list
-        self._listed: dict[int, int] = {}  # for each code, the rows that came with other lists
-        if declared is not None and not isinstance(declared, OpenStates):
+        self.name, self._missing = name, missing
+        self.labels: list[Label] = []  # by code, as the data has them
+        if declared is None:
+            return
+        self.labels += declared
+        self._earlier, self._order = len(declared), range(len(declared))
+        if not isinstance(declared, OpenStates):
             self._declared = LabelIndex(declared)
             self._unknown = UnknownLabels(name, declared) if unknown == "missing" else None
 
@@ -101,7 +105,7 @@ class Codebook:
             if takes_all:
                 self._note_categories(range(len(labels)), len(coded.codes))
             if self._unknown:
-                self._unknown.note(coded, np.arange(len(labels)))
+                self._unknown.note_states(coded)
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
         codes = self._known_codes(labels, coded.dialect)
@@ -121,12 +125,12 @@ class Codebook:
         """Learn what another codebook learned from later rows. Return our code for each of its."""
         in_step = not self.labels or self._starts_with(later.labels)
         codes = list(map(self._add, later.labels))
-        for code, rows in later._listed.items():
+        for code, rows in (later._listed or {}).items():
             self._set_aside([codes[code]], rows)
         order = later._order if in_step else [codes[code] for code in later._order]
         self._note_categories(order, later._order_rows)
         self._rows += later._rows
-        self._doubts |= later._doubts
+        self._doubts = (self._doubts + later._doubts)[:_MOST_DOUBTS]
         if self._unknown and later._unknown:
             self._unknown.absorb(later._unknown)
         return codes
@@ -138,23 +142,26 @@ class Codebook:
         """
         if not self.labels:
             raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
-        self.review_cells()
+        if self._unknown or self._doubts:
+            self.review_cells()
         labels = tuple(self.labels)
         if self._declared is not None:
             return Vocabulary(labels, labels, self._rows, True), None
-        if self._order == range(len(labels)) and not self._listed and _stand_as_listed(labels):
+        if self._order == range(len(labels)) and not self._listed and stand_as_listed(labels):
             return Vocabulary(labels, labels, self._order_rows, False), None
+        if counted is not None and np.count_nonzero(counted) == len(labels):
+            counted = None
         if not self._order and counted is None and are_settled(labels):
             states = tuple(sorted(cast(Any, labels)))
             warn_of(self.name, doubts_of_column(states, states))
             return Vocabulary(states, states, 0, False), move_between(labels, states)
 
-        listed = np.zeros(len(labels), np.int64)
-        listed[list(self._listed)] = list(self._listed.values())
+        listed, others = np.zeros(len(labels), np.int64), self._listed or {}
+        listed[list(others)] = list(others.values())
         listed[list(self._order)] += self._order_rows
         kept = None
         if counted is not None:
-            kept = {*np.flatnonzero(counted).tolist(), *self._order, *self._listed}
+            kept = {*np.flatnonzero(counted).tolist(), *self._order, *others}
         lead = self._order if self._is_chosen(self._order) else ()
         vocabulary, positions = settled(labels, listed, lead, kept)
         self._review_states(vocabulary, positions)
@@ -187,6 +194,15 @@ class Codebook:
         """Where numbers go, if the first labels are intervals and none of them is a number."""
         labels = [x.text if type(x) is Spelling else x for x in self.labels]
         return Intervals(() if any(map(is_number, labels)) else labels)
+
+    @cached_property
+    def _indexed(self) -> dict[Label, int]:
+        return {}
+
+    @cached_property
+    def _cells(self) -> dict[tuple[Any, ...], dict[Label, int]]:
+        """The codes of the cells of text files, for each way of reading them."""
+        return {}
 
     @property
     def _codes(self) -> dict[Label, int]:
@@ -253,8 +269,9 @@ class Codebook:
         return is_chosen(settle(labels) if codes == range(self._earlier) else labels)
 
     def _set_aside(self, codes: Sequence[int], rows: int) -> None:
+        listed = self._listed = self._listed or {}
         for code in codes:
-            self._listed[code] = self._listed.get(code, 0) + rows
+            listed[code] = listed.get(code, 0) + rows
 
     def _code_of_value(self, label: Label, is_state: bool) -> int:
         if type(label) not in (str, int) and is_missing(label):
@@ -269,9 +286,9 @@ class Codebook:
         text = cell.strip() if dialect.delimiter else cell
         if self._declared is not None and (code := self._declared.find_cell(cell)) >= 0:
             return code
-        if doubt := doubt_of_cell(cell, dialect):
-            is_settled = self._declared is not None and cell in dialect.quoted
-            self._doubts |= {} if is_settled else {doubt: None}
+        is_settled = self._declared is not None and cell in dialect.quoted
+        if (doubt := doubt_of_cell(cell, dialect)) and not is_settled and doubt not in self._doubts:
+            self._doubts = (*self._doubts, doubt)[:_MOST_DOUBTS]
         if text in dialect.na_values:
             return self._code_of_missing(
                 f"spelled {text!r}; if that is a label, declare it in states= or leave"
@@ -334,11 +351,3 @@ class Codebook:
             f"column {self.name!r} holds {value}, which {fault}; bin it first"
             " (with pandas.cut, say), or list its values in states="
         )
-
-
-def _stand_as_listed(categories: Sequence[Label]) -> bool:
-    """Categories are states as they are, unless two texts among them are the same label."""
-    types = set(map(type, categories))
-    if types == {str}:
-        return are_settled(categories) or tuple(settle(categories)) == categories
-    return Spelling not in types

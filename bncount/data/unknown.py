@@ -33,12 +33,18 @@ class UnknownLabels:
             self._doubts[doubt] = None
         return UNKNOWN
 
+    def note_states(self, coded: Coded) -> None:
+        """Take in a batch whose labels are all states."""
+        self._has_state = (
+            self._has_state or not coded.gaps or bool(coded.used(range(len(coded.labels))))
+        )
+
     def note(self, coded: Coded, codes: np.ndarray) -> None:
         """Take in a batch, whose label `i` got the code `codes[i]`."""
         if self._has_state:
             return
         known = np.flatnonzero(codes >= 0)
-        self._has_state = bool(coded[:64].rows_with(known) or coded.rows_with(known))
+        self._has_state = bool(coded.used(known.tolist()))
         if not self._has_state:
             self._cells += coded.rows_with(np.flatnonzero(codes == UNKNOWN))
 

@@ -152,6 +152,12 @@ def _cells(labels: Sequence[Label], what: str) -> list[str]:
     cells = [str(x) if isinstance(x, int | float) else escaped(text_of(x), texts) for x in labels]
     if any("\0" in cell for cell in cells):
         raise DataError(f"{what} hold a zero byte, which CSV cannot; write a .parquet file")
+    for label, cell in zip(labels, cells, strict=True):
+        if cell in texts and cell != text_of(label):
+            raise DataError(
+                f"{what} hold both {label!r} and {cell!r}, which is how CSV would write the first;"
+                " write a .parquet file"
+            )
     return _distinct(cells, what)
 
 

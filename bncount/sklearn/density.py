@@ -1,6 +1,7 @@
 """The density estimator."""
 
 import math
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
-from bncount.core.labels import LabelIndex, StatesLike, is_missing
+from bncount.core.labels import LabelIndex, Name, StatesLike, is_missing
 from bncount.counting import Missing
+from bncount.data.coded import Coded
 from bncount.data.columns import code_column
 from bncount.data.dataset import Dataset
 from bncount.data.frames import raw_column
@@ -76,18 +78,17 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """The natural log of each row's probability. Missing cells are summed out."""
         rows = self._fitted_rows(X)
-        if self.unknown != "missing":
-            try:
-                return self.model_.log_prob(rows.data(self._positions, {}), progress=False)
-            except DataError:
-                if self.unknown == "raise":
-                    raise
-        data = rows.data(self._positions, {})
-        logs = self.model_.log_prob(data, unknown="missing", progress=False)
-        if self.unknown == "missing":
-            return logs
+        unknown: Any = "raise" if self.unknown == "rare" else self.unknown
+        try:
+            data = rows.data(self._positions, {})
+            return self.model_.log_prob(data, unknown=unknown, progress=False)
+        except DataError:
+            if self.unknown != "rare":
+                raise
+        columns, new_cells = self._without_new_labels(rows)
         # Summed out alone, a new label would make its row look more usual than any seen one.
-        return logs - self._unknown_cells(rows) * math.log1p(self._counts.n_rows)
+        penalty = new_cells * math.log1p(self._counts.n_rows)
+        return self.model_.log_prob(columns, progress=False) - penalty
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The total log-likelihood, as for `KernelDensity`."""
@@ -108,17 +109,17 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
     def _structure(self, rows: Rows) -> Graph:
         return Graph(nodes=rows.names) if self.graph is None else as_graph(self.graph)
 
-    def _unknown_cells(self, rows: Rows) -> np.ndarray:
-        cells = np.zeros(rows.length, np.int32)
+    def _without_new_labels(self, rows: Rows) -> tuple[dict[Name, Coded], np.ndarray]:
+        """The columns with a gap for each new label, and how many of those each row has."""
+        columns, cells = {}, np.zeros(rows.length, np.int32)
         for node, position in self._positions.items():
             coded = code_column(node, raw_column(node, rows.column(position)))
-            index, is_new = (
-                LabelIndex(self.model_.states[node]),
-                np.zeros(len(coded.labels) + 1, bool),
-            )
-            for code in coded.used(range(len(coded.labels))):
-                label = coded.labels[code]
-                is_new[code] = not is_missing(label) and index.find(label) < 0
-            if is_new.any():  # the last entry is for the code -1
+            index, labels = LabelIndex(self.model_.states[node]), list(coded.labels)
+            is_new = np.zeros(len(labels) + 1, bool)  # the last entry is for the code -1
+            for code in coded.used(range(len(labels))):
+                if not is_missing(labels[code]) and index.find(labels[code]) < 0:
+                    is_new[code], labels[code] = True, None
+            if is_new.any():
                 cells += is_new[np.subtract(coded.codes, coded.low, dtype=np.intp)]
-        return cells
+            columns[node] = replace(coded, labels=labels)
+        return columns, cells

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from numbers import Number
-from typing import Any
+from typing import Any, cast
 from unicodedata import is_normalized, normalize
 
 from bncount.core.labels.intervals import HALF_OPEN, Intervals, is_number
@@ -23,13 +23,31 @@ def are_settled(labels: Sequence[Any]) -> bool:
         return types == {int}
     text = "\n".join(labels)
     has_intervals = "," in text and HALF_OPEN.search(text)
-    return is_normalized("NFC", text) and not has_intervals and not _are_booleans(labels)
+    return not has_intervals and not _may_merge(labels, text)
+
+
+def stand_as_listed(categories: Sequence[Any]) -> bool:
+    """Categories are states as they are, unless two texts among them are the same label."""
+    if type(categories[0]) is not str:
+        return Spelling not in map(type, categories)
+    try:
+        text = "\n".join(categories)
+    except TypeError:
+        return Spelling not in map(type, categories)
+    return not _may_merge(categories, text) or len(set(settle(categories))) == len(categories)
+
+
+def _may_merge(texts: Sequence[str], joined: str) -> bool:
+    is_boolean = texts[0] in BOOLEAN_WORDS and _are_booleans(texts)
+    return is_boolean or not (joined.isascii() or is_normalized("NFC", joined))
 
 
 def settle(labels: Sequence[Label]) -> Sequence[Label]:
     """Return the state of each label. Several may get the same, as 1 and "1" do."""
     if are_settled(labels):
         return labels
+    if set(map(type, labels)) == {Spelling}:
+        return [cast(Spelling, label).value for label in labels]
     labels = _binned(labels)
     texts = [label for label in labels if type(label) is str]
     values = [_value(label) for label in labels if type(label) is not str]
@@ -47,6 +65,8 @@ def as_given(state: Label, labels: Sequence[Label]) -> Label:
 
     More rows may yet turn a column of numbers into text, and fewer may turn it back.
     """
+    if len(labels) == 1 and type(only := labels[0]) is Spelling and only.value is state:
+        return state if only.text == text_of(state) else only
     spellings = [label for label in labels if type(label) is Spelling]
     if type(state) is str:
         if any(type(label) is str for label in labels):

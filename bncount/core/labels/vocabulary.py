@@ -29,6 +29,11 @@ class Vocabulary(NamedTuple):
         labels = tuple(states)
         return cls(labels, labels, listed, is_declared)
 
+    def is_listed(self) -> bool:
+        """Whether all the states stay, with counts or without."""
+        every = self.listed.all() if isinstance(self.listed, np.ndarray) else self.listed
+        return self.is_declared or bool(every)
+
 
 def is_chosen(order: Sequence[Label]) -> bool:
     """Whether someone put the labels in this order, rather than `sorted`."""
@@ -67,12 +72,16 @@ def settled(
 
 
 def joined(parts: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Positions]]:
-    """Return the states of all the parts' rows together, and where each part's own states go."""
-    first, is_declared = parts[0], all(part.is_declared for part in parts)
-    if all(part.given == first.given and part.states == first.states for part in parts[1:]):
-        listed = sum(part.listed for part in parts)
-        return Vocabulary(first.states, first.given, listed, is_declared), [None] * len(parts)
+    """Return the states of all the parts' rows together, and where each part's go, if any move."""
+    states, given, listed, is_declared = parts[0]
+    for part in parts[1:]:
+        if part.given != given or part.states != states:
+            return _joined_by_label(parts)
+        listed, is_declared = listed + part.listed, is_declared and part.is_declared
+    return Vocabulary(states, given, listed, is_declared), []
 
+
+def _joined_by_label(parts: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Positions]]:
     starts = [0, *accumulate(len(part.states) for part in parts)]
     labels = list(chain.from_iterable(part.given for part in parts))
     listed = np.concatenate([np.broadcast_to(part.listed, len(part.states)) for part in parts])
@@ -80,7 +89,7 @@ def joined(parts: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Positions]]:
     chosen = [i for i, part in enumerate(parts) if is_chosen(part.states)]
     best = max(chosen or range(len(parts)), key=lambda i: len(parts[i].states))
     whole, index = parts[best], dict(zip(parts[best].given, count()))
-    if np.all(whole.listed) and all(map(index.__contains__, labels)):  # a list stays as it is
+    if whole.is_listed() and all(map(index.__contains__, labels)):  # a list stays as it is
         positions = np.array(list(map(index.__getitem__, labels)))
         total = whole._replace(listed=_moved_rows(listed, positions, len(whole.states)))
     else:
@@ -88,7 +97,7 @@ def joined(parts: Sequence[Vocabulary]) -> tuple[Vocabulary, list[Positions]]:
             labels, listed, range(*starts[best : best + 2]) if chosen else ()
         )
     moves = [_unless_still(own, total) for own in np.split(positions, starts[1:-1])]
-    return total._replace(is_declared=is_declared), moves
+    return total._replace(is_declared=all(part.is_declared for part in parts)), moves
 
 
 def remaining(
@@ -98,13 +107,18 @@ def remaining(
 
     For each state, `taken` is how many of those rows listed it.
     """
-    listed = whole.listed - taken
-    listed[listed <= (1e-9 * whole.listed if listed.dtype.kind == "f" else 0)] = 0
+    listed = rows_left(whole.listed, taken)
     kept = np.flatnonzero(~is_emptied | (listed > 0)).tolist()
     if whole.is_declared or len(kept) in (0, len(listed)):  # a table needs at least one state
         return whole._replace(listed=_compact(listed)), None
     lead = kept if is_chosen(whole.states) else ()
     return settled(whole.given, listed, lead, kept)
+
+
+def rows_left(listed: Any, taken: Any) -> Any:
+    """Scaled counts have fractions of rows, which rounding keeps from cancelling exactly."""
+    left = listed - taken
+    return left * (left > 1e-12 * listed)
 
 
 def _moved_rows(listed: Any, positions: np.ndarray, size: int) -> Any:
