@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import bncount as bn
 from bncount.data import csv as csv_source
 from bncount.data import csv_blocks
+from bncount.data.files import file_chunks
 
 
 @pytest.fixture
@@ -43,6 +44,10 @@ SAVED_FORMS = {
     "sep line": "sep=;\nX;Y\na;0\nb;1\nb;1\n",
     "write.csv": '"","X","Y"\n"1","a",0\n"2","b",1\n"3","b",1\n',
     "write.table": '"X","Y"\n"1","a",0\n"2","b",1\n"3","b",1\n',
+    "spaces between": "X Y\na 0\nb 1\nb 1\n",
+    "write.table with spaces": '"X" "note" "Y"\n"1" "a" "(0, 1]" 0\n"2" "b" "(1, 2]" 1\n"3" "b" "1,2" 1\n',
+    "spaces, unquoted row names": "X Y Z\n1 a 0 0\n2 b 1 0\n3 b 1 1\n",
+    "spaces inside cells": "X,a b,Y\na,c d,0\nb,c d,1\nb,d c,1\n",
     "lower case": "x,y\na,0\nb,1\nb,1\n",
     "exact case wins": "x,X,Y\nq,a,0\nq,b,1\nq,b,1\n",
     "trailing delimiters": "X,Y,\na,0,\nb,1,\nb,1,\n",
@@ -68,6 +73,7 @@ def test_each_form_gives_the_clean_counts(saved, text):
     sorted(
         SAVED_FORMS.keys()
         - {"lower case", "title with a comma", "title of the names", "blank headings"}
+        - {"spaces between"}
     ),
 )
 def test_encode_finds_the_header_without_a_graph(saved, form):
@@ -164,8 +170,11 @@ def test_compression(saved, suffix, codec):
         ('X,Y,note\na,0,"big\nb,1,\nb,1,"small\nb,1,\n', "stray quote.*big"),
         ("\ufeffX,Y,note\na,0,\n" * 2, "repeats the header"),
         ("p,q\nX,b\nX,Y\na,b\n", "no column 'X'"),
+        (b"X,Y\n" + b"a,0\n" * 300_000 + b"\xe9\n", "encoding="),
+        ('X,Y,note\na,0,"big\n\nb,1," small\n', "stray quote.*big"),
+        ("X Y\na 0\nb c 1\n", "3 cells where 2"),
     ],
-    ids=range(16),
+    ids=range(19),
 )
 def test_errors_name_the_file_and_the_cause(saved, content, message):
     with pytest.raises(bn.DataError, match=rf"rows\.csv: .*{message}"):
@@ -246,3 +255,75 @@ def test_a_header_and_a_row_of_data_are_not_mistaken_for_each_other(saved):
         bn.chow_liu(saved("Details,,,Values\na,b,c,d\n0,1,0,1\n"))
     assert bn.chow_liu(saved("1,2\n1,3\n2,2\n")).nodes == ("1", "2")
     assert bn.chow_liu(saved("0,1\n0,0\n1,1\n")).nodes == ("0", "1")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'X,Y,note\na,0,"big\nb,1,\nb,1,5"\nb,1,\n',
+        'note,X,Y\r\n",a,0\r\n\r\n",b,1\r\n,b,1\r\n',
+        'X;note;Y\na;"big;0\nb;small";1\nb;;1\n',
+    ],
+)
+def test_rows_between_stray_quotes_in_an_unread_column_are_reported(saved, text):
+    with pytest.warns(bn.DataWarning, match="between two stray quotes") as caught:
+        bn.count(XY, saved(text))
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "states"),
+    [
+        ("rain wet\nyes no\nno no\n", {"rain": ("no", "yes"), "wet": ("no",)}),
+        ("rain wet \r\nyes no \r\nno no \r\n", {"rain": ("no", "yes"), "wet": ("no",)}),
+        ('"a b" "c"\n"1" "New York" 2\n', {"a b": ("New York",), "c": (2,)}),
+        ('"a"\n"1" "x"\n"2" "y"\n', {"a": ("x", "y")}),
+        ("town\nNew York\nLos Angeles\n", {"town": ("Los Angeles", "New York")}),
+        ("home town\nRome\nOslo\nNew York\n", {"home town": ("New York", "Oslo", "Rome")}),
+        ('"home town"\n"New York"\n', {"home town": ("New York",)}),
+    ],
+)
+def test_spaces_between_cells_or_inside_them(saved, text, states):
+    assert bn.encode(saved(text)).states == states
+    assert bn.count(bn.Graph(nodes=states), saved(text)).states == states
+
+
+def test_words_that_may_be_one_column_or_two(saved):
+    path = saved("home town\nNew York\nLos Angeles\n")
+    with pytest.warns(bn.DataWarning, match="'home town'.*read as several.*delimiter=','"):
+        assert list(bn.encode(path).states) == ["home", "town"]
+    assert list(bn.encode(bn.scan_csv(path, delimiter=",")).states) == ["home town"]
+    assert bn.count("[home town]", path).states["home town"] == ("Los Angeles", "New York")
+    with pytest.warns(bn.DataWarning, match="read as one"):
+        assert list(bn.encode(saved("rain  wet\nyes   no\nno    no\n")).states) == ["rain  wet"]
+    with pytest.raises(bn.DataError, match="no column 'age'"):
+        bn.count("[age]", saved("age group,sex\nyoung adult,m\n"))
+
+
+def test_a_file_from_genie(public_data):
+    rows = bn.encode(public_data / "more_formats" / "mikolajww_Holmes_alarm_data.txt")
+    assert rows.states == dict.fromkeys(["Alarm", "Burglary", "Earthquake"], ("No", "Yes"))
+
+
+def test_each_column_reports_its_quoted_spellings_of_a_gap(saved):
+    def quoted(source):
+        [chunk] = file_chunks(source, None)
+        return {name: set(coded.dialect.quoted) for name, coded in chunk.columns.items()}
+
+    path = saved('a,b,c\n"NA",NA,"x,""NA"""\nNA,"",NA\n?,"?", "null"\n')
+    assert quoted(path) == {"a": {"NA"}, "b": {"?"}, "c": {"null"}}
+    assert quoted(bn.scan_csv(path, na_values=["NA"])) == {"a": set(), "b": set(), "c": set()}
+
+
+def test_an_apostrophe_comes_off_a_heading_only_to_match_a_name(saved):
+    path = saved("'=a,'+b,+b\n0,1,2\n")
+    assert list(bn.encode(path).states) == ["'=a", "'+b", "+b"]
+    assert bn.count("[=a][+b]['+b]", path).states == {"=a": (0,), "+b": (2,), "'+b": (1,)}
+
+
+@pytest.mark.parametrize("block_bytes", range(1, 8))
+def test_an_empty_line_is_noticed_between_blocks(saved, monkeypatch, block_bytes):
+    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(csv_source, "_HEAD_BYTES", 4)
+    with pytest.raises(bn.DataError, match="an empty line"):
+        bn.fit("[X]", {"X": ["a"]}).log_prob(saved("X\na\na\n\na\na\n"))

@@ -4,8 +4,7 @@ import codecs
 import lzma
 import os
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,12 +13,11 @@ import pyarrow as pa
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.data.chunk import Chunk, Names
-from bncount.data.coded import Dialect
 from bncount.data.csv_blocks import parse_rows
 from bncount.data.csv_header import find_header
 from bncount.data.spelling import NA_VALUES
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": None}
 
 _HEAD_BYTES = 2**20
 
@@ -46,7 +44,7 @@ def scan_csv(
     """Describe a CSV file, folder or glob whose options are not the defaults. Reads nothing yet.
 
     Args:
-        delimiter: One character. By default a comma, semicolon, tab or bar, found in the header.
+        delimiter: One character. By default a comma, semicolon, tab, bar or space.
         encoding: Any encoding that Python knows.
         na_values: All the spellings of a missing cell, in place of the usual ones, such as
             the empty cell, NA and ?.
@@ -72,23 +70,12 @@ def csv_chunks(
 ) -> Iterator[Chunk]:
     """Read `names`, of which the file may lack those that are `optional`."""
     size = max(path.stat().st_size, 1)
-    with ExitStack() as stack:
-        file = stack.enter_context(path.open("rb"))
-        stream = stack.enter_context(
-            _utf8(file, COMPRESSIONS.get(path.suffix.lower()), options.encoding)
-        )
+    with path.open("rb") as file, _as_utf8(file, path.suffix.lower(), options.encoding) as stream:
         try:
             head = stream.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
-            text = codecs.getincrementaldecoder("utf-8")().decode(head)
-            if "\0" in text[:100]:  # UTF-16 of ASCII text is valid UTF-8
-                raise UnicodeError("it holds zero bytes")
-            header = find_header(text, names, optional, options.delimiter, options.names)
-            start = head[len(text[: header.length].encode()) :]
-            for rows in parse_rows(start, stream, header):
-                done = file.tell() / size if file.seekable() else None
-                for coded in rows.columns.values():
-                    coded.dialect = Dialect(options.na_values, header.delimiter, header.width)
-                yield Chunk(dict(rows.columns), rows.count, done=done)
+            header = find_header(head, names, optional, options.delimiter, options.names)
+            for chunk in parse_rows(head[header.length :], stream, header, options.na_values):
+                yield replace(chunk, done=file.tell() / size if file.seekable() else None)
         except UnicodeError as error:
             raise DataError(
                 f"the text is not {options.encoding} ({error}); give its encoding, as in"
@@ -96,14 +83,7 @@ def csv_chunks(
             ) from None
 
 
-def _utf8(file: IO[bytes], compression: str | None, encoding: str) -> Any:
-    stream: Any = file
-    if compression == "xz":
-        stream = lzma.open(file)  # noqa: SIM115 - the caller closes it
-    elif compression:
-        stream = pa.CompressedInputStream(file, compression)
-    return (
-        stream
-        if encoding == "utf-8"
-        else pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
-    )
+def _as_utf8(file: IO[bytes], suffix: str, encoding: str) -> Any:
+    source = lzma.open(file) if suffix == ".xz" else file  # noqa: SIM115 - Arrow has no xz
+    stream = pa.input_stream(source, COMPRESSIONS.get(suffix))
+    return pa.transcoding_input_stream(stream, encoding, "utf-8")

@@ -1,23 +1,24 @@
 """Finds a CSV file's header line and delimiter, by looking for the wanted columns."""
 
+import codecs
 import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, preview, warn_of_data
 from bncount.core.labels import Name
 from bncount.data.any_of import AllBut, AnyOf, EachRow
 from bncount.data.chunk import Names, absent_columns_error, find_columns
-from bncount.data.csv_escapes import escaped, is_escaped, unescaped
+from bncount.data.csv_escapes import escaped
 
 _DELIMITERS = ",;\t|"
 _SEARCHED_ROWS = 100
-
-_Spell = Callable[[Name], str]
+# A space after the first quoted name, or after the first row's name.
+_SPACED_BY_R = re.compile(rb'"[^"\n]*"( "|\r?\n"[^"\n]*" ["\w-])')
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Header:
     delimiter: str
     width: int  # cells in each row of data
     positions: dict[Name, int]  # of the wanted columns
-    cells: list[str] | None  # the header line, if there is one
-    length: int  # characters before the data
+    cells: list[str]  # of the header line, if there is one
+    length: int  # bytes before the data
     keeps_empty_rows: bool  # whether a line of delimiters is a row of missing cells
 
 
@@ -37,16 +38,15 @@ class _Row(NamedTuple):
 
 
 def find_header(
-    text: str,
+    text: bytes,
     wanted: Names,
     optional: Collection[Name],
     delimiter: str | None,
     names: Sequence[Name] | None,
 ) -> Header:
     """`text` is the start of the file, and `names` the columns of a file without a header."""
-    tables = {
-        mark: list(islice(_rows(text, mark), _SEARCHED_ROWS)) for mark in delimiter or _DELIMITERS
-    }
+    marks = delimiter or _DELIMITERS + " " * (names is not None)
+    tables = {mark: list(islice(_rows(text, mark), _SEARCHED_ROWS)) for mark in marks}
     keeps_empty_rows = isinstance(wanted, EachRow) and not isinstance(wanted, AllBut)
     if names is not None:
         mark = max(tables, key=lambda m: sum(len(row.cells) == len(names) for row in tables[m]))
@@ -54,26 +54,57 @@ def find_header(
         if all(isinstance(name, str) for name in names) and first == list(names):
             raise DataError("the first row holds the given names, so it is a header; omit them")
         positions = find_columns(names, wanted, optional)
-        return Header(mark, len(names), positions, None, 0, keeps_empty_rows)
+        return Header(mark, len(names), positions, [], 0, keeps_empty_rows)
     if not all(tables.values()):
         raise DataError("the file is empty")
 
-    guess, spell = _likeliest_header(tables), _speller(tables if "'" in text else {})
-    mark, line = guess if wanted is None else _header_with(wanted, spell, tables, guess)
+    known = wanted.known if isinstance(wanted, AnyOf) else wanted or ()
+    place = _likeliest_header(tables)
+    if not delimiter and (place is None or _SPACED_BY_R.match(text)):
+        words = list(islice(_rows(text, " "), _SEARCHED_ROWS))
+        if _SPACED_BY_R.match(text) or _is_spaced([row.cells for row in words], known):
+            tables, place = {" ": words}, (" ", 0)
+    mark, line = _header_with(known, isinstance(wanted, AnyOf), tables, place or (marks[0], 0))
     cells, start, end = tables[mark][line]
-    like_r = text[start] == '"' or mark == "\t"
     below = [row.cells for row in tables[mark][line + 1 :]]
-    cells = _fitted_to_rows(cells, below, like_r)
+    cells = _fitted_to_rows(cells, below, like_r=text.startswith(b'"', start) or mark == "\t")
     if wanted is None:
         _refuse_data_as_header(cells, below)
         _refuse_nameless_columns(cells, below)
-        wanted = [unescaped(cell) for cell in cells if cell]  # not R's row names, or pandas' index
-    elif isinstance(wanted, AnyOf):
-        wanted = wanted.among([*_in_known_case(cells, wanted.known, spell), *optional], spell)
-    positions = _positions(
-        cells, [name for name in wanted if name not in optional or name in cells], spell
-    )
+        wanted = [cell for cell in cells if cell]  # not R's row names, or pandas' index
+    present = _as_named(cells, [name for name in known if name not in optional], wanted)
+    found = {*present, *optional}
+    if not isinstance(wanted, AnyOf) and (absent := [n for n in wanted if n not in found]):
+        raise DataError(
+            f"{absent_columns_error(cells, absent)}. For another delimiter, or no header, use"
+            " scan_csv, which also takes encoding="
+        )
+    positions = find_columns(present, wanted, optional)
     return Header(mark, len(cells), positions, cells, end, keeps_empty_rows)
+
+
+def _is_spaced(table: list[list[str]], known: Collection[Name]) -> bool:
+    """Whether lines of words are cells between spaces, or one column whose text has spaces."""
+    head, *rows = table or [[]]
+    names = {str(name).casefold() for name in known}
+    named = len(names.intersection(map(str.casefold, head)))
+    if len(head) < 2 or " ".join(head).casefold() in names or (names and not named):
+        return False
+    width = len(_fitted_to_rows(head, rows, like_r=False))
+    is_even = all(head[1:-1]) and all(len(row) == width for row in rows)
+    if named > 1:
+        return all(head[1:-1])  # Arrow cannot read columns that are padded to line up
+    # Columns tend to share labels, such as yes or 0, while a phrase keeps each word in its place.
+    places = Counter(word for word, _ in {(w, i) for row in rows for i, w in enumerate(row) if w})
+    if is_even and max(places.values(), default=2) > 1:
+        return True
+    if is_even or (not names and 2 * sum(len(row) > 1 for row in rows) > len(rows)):
+        warn_of_data(
+            f"the header {' '.join(head)!r} may name one column or several, and is read as"
+            f" {'several' if is_even else 'one'}; pass scan_csv(path, delimiter=' ') for cells"
+            " between single spaces, or delimiter=',' for one column"
+        )
+    return is_even
 
 
 def _refuse_data_as_header(cells: list[str], rows: list[list[str]]) -> None:
@@ -105,32 +136,15 @@ def _refuse_nameless_columns(cells: list[str], rows: list[list[str]]) -> None:
             )
 
 
-def _speller(tables: dict[str, list[_Row]]) -> _Spell:
-    """How this file would write a name: escaped if it does so, and otherwise bare."""
-    cells = (cell for rows in tables.values() for row in rows for cell in row.cells)
-    marked = {cell for cell in cells if cell[:1] == "'" and is_escaped(cell)}
-
-    def spell(name: Name) -> str:
-        return cell if marked and (cell := escaped(str(name))) in marked else str(name).strip()
-
-    return spell
-
-
-def _in_known_case(cells: list[str], known: Collection[Name], spell: _Spell) -> list[str]:
-    exact = set(map(spell, known))
-    by_folded = {spell(name).casefold(): spell(name) for name in known}
-    return [cell if cell in exact else by_folded.get(cell.casefold(), cell) for cell in cells]
-
-
-def _rows(text: str, delimiter: str) -> Iterator[_Row]:
+def _rows(text: bytes, delimiter: str) -> Iterator[_Row]:
     """The rows that are not blank."""
     end = 0
 
     def lines() -> Iterator[str]:
         nonlocal end
-        for line in re.finditer(r"[^\r\n]*(\r\n|\r|\n)|[^\r\n]+", text):
+        for line in re.finditer(rb"[^\r\n]*(\r\n|\r|\n)|[^\r\n]+", text):
             end = line.end()
-            yield line.group()
+            yield codecs.utf_8_decode(line.group())[0]  # the last line may stop inside a character
 
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " ")
     while True:
@@ -145,9 +159,9 @@ def _rows(text: str, delimiter: str) -> Iterator[_Row]:
             yield _Row(cells, start, end)
 
 
-def _likeliest_header(tables: dict[str, list[_Row]]) -> tuple[str, int]:
+def _likeliest_header(tables: dict[str, list[_Row]]) -> tuple[str, int] | None:
     """The first row that is no title, under the delimiter that splits the most rows alike."""
-    best, guess = (0, 0), (next(iter(tables)), 0)
+    best, guess = (0, 0), None
     for mark, rows in tables.items():
         times, width = max((n, w) for w, n in Counter(len(row.cells) for row in rows).items())
         if width > 1 and (times, width) > best:
@@ -163,12 +177,10 @@ def _spans_the_table(cells: list[str], width: int) -> bool:
 
 
 def _header_with(
-    wanted: Sequence[Name],
-    spell: _Spell,
-    tables: dict[str, list[_Row]],
-    guess: tuple[str, int],
+    known: Collection[Name], may_lack: bool, tables: dict[str, list[_Row]], guess: tuple[str, int]
 ) -> tuple[str, int]:
-    names = set(map(spell, wanted.known if isinstance(wanted, AnyOf) else wanted))
+    seen = {cell for rows in tables.values() for row in rows for cell in row.cells}
+    names = {_spelling(name, seen) for name in known}
     folded = set(map(str.casefold, names))
 
     def found(place: tuple[str, int]) -> tuple[int, int]:
@@ -177,7 +189,7 @@ def _header_with(
 
     in_guess = found(guess)
     # Where columns may be absent, a row with more of the names is no better a header.
-    if in_guess[1] == len(names) or (in_guess[0] and isinstance(wanted, AnyOf)):
+    if in_guess[1] == len(names) or (in_guess[0] and may_lack):
         return guess
     places = [(m, i) for i in range(_SEARCHED_ROWS) for m in tables if i < len(tables[m])]
     better = (place for place in places if found(place) > in_guess)
@@ -217,26 +229,22 @@ def _fitted_to_rows(cells: list[str], rows: list[list[str]], like_r: bool) -> li
     return cells
 
 
-def _positions(cells: list[str], wanted: Sequence[Name], spell: _Spell) -> dict[Name, int]:
-    exact, spellings = set(cells), dict[str, set[str]]()
+def _spelling(name: Name, cells: set[str]) -> str:
+    """The name =a is the cell =a, or else '=a. The name '=a is ''=a, or else '=a."""
+    text, marked = str(name), escaped(str(name))
+    return marked if marked in cells and (text[:1] == "'" or text not in cells) else text.strip()
+
+
+def _as_named(cells: list[str], known: Sequence[Name], wanted: Sequence[Name]) -> list[Name]:
+    """Put each known name in place of the cell that spells it: escaped, bare or in another case."""
+    exact, by_case, claims = set(cells), defaultdict(set), defaultdict(list)
     for cell in cells:
-        spellings.setdefault(cell.casefold(), set()).add(cell)
-    chosen = {}
-    for name in wanted:
-        text = spell(name)
-        options = {text} if text in exact else spellings.get(text.casefold(), set())
-        if len(options) > 1:
+        by_case[cell.casefold()].add(cell)
+    for name in known:
+        text = _spelling(name, exact)
+        options = {text} if text in exact else by_case[text.casefold()]
+        if len(options) == 1:
+            claims[min(options)].append(name)
+        elif options and name in wanted:
             raise DataError(f"{name!r} could be any of the columns {preview(sorted(options))}")
-        if options:
-            [chosen[name]] = options
-    claims = Counter(chosen.values())
-    absent = [
-        n
-        for n in wanted
-        if n not in chosen or (claims[chosen[n]] > 1 and chosen[n] not in (str(n), escaped(str(n))))
-    ]
-    if absent:
-        error = absent_columns_error(cells, absent)
-        raise DataError(f"{error}. For another delimiter, or no header, use scan_csv")
-    positions = find_columns(cells, list(chosen.values()))
-    return {name: positions[cell] for name, cell in chosen.items()}
+    return [claims[cell][0] if len(claims[cell]) == 1 else cell for cell in cells]

@@ -1,40 +1,50 @@
-"""Where Arrow's reading of quotes differs from what a file's author meant."""
+"""Finds the quoted cells that Arrow would misread, or read without saying that they were quoted."""
 
 import re
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bncount.core.errors import DataError
+from bncount.data.spelling import NA_VALUES
 
-_QUOTED = rb'"(?:[^"]++|"")*+'  # up to the closing quote
+_QUOTED = '"(?:[^"]|"")*'  # up to the closing quote
+
+# How a cell may begin. EDGE stands for the characters that end a cell.
+SPACED = ' +"'  # Arrow takes a quote as one only if it is the first character of its cell
+UNCLOSED = _QUOTED + "$"
+SEVERAL_LINES = r'"(?:[^"\r\n]|"")*[\r\n]'
+STRAY = SEVERAL_LINES + '(?:[^"]|"")*"(?:[^"EDGE][^EDGE]*[^ EDGE]|[^" EDGE])'  # text after its end
+QUOTED_NA = '"(?:{})"'.format("|".join(map(re.escape, sorted(NA_VALUES - {""}))))
 
 
-def _cell_edge(delimiter: str) -> bytes:
-    return b"[" + re.escape(delimiter.encode()) + rb"\r\n]"
+def has_cell(block: bytes, delimiter: str, *starts: str) -> bool:
+    """Whether a cell begins in one of these ways. Arrow's regexes take one pass, and no GIL."""
+    pattern = _up_to("|".join(starts), delimiter)
+    return b'"' in block and pc.match_substring_regex(pa.scalar(block), pattern).as_py()
+
+
+def stray_quote_error(block: bytes, delimiter: str) -> DataError:
+    cell = pc.extract_regex(pa.scalar(block), _up_to(f"(?P<cell>{STRAY})", delimiter))[0].as_py()
+    start = cell.splitlines()[0][:80].decode(errors="ignore")
+    return DataError(f"a stray quote swallows the lines after it; remove it, at {start!r}")
+
+
+def _up_to(cell: str, delimiter: str) -> str:
+    pattern = f'^(?:(?:{_QUOTED}")?(?:[^"EDGE][^EDGE]*)?[EDGE])*(?:{cell})'
+    return pattern.replace("EDGE", rf"\x{ord(delimiter):02x}\r\n")
 
 
 def without_spaces_before_quotes(block: bytes, delimiter: str) -> bytes:
-    """Arrow takes a quote as one only if it is the first character of its cell."""
-    if delimiter == " " or b'"' not in block or b' "' not in block:
-        return block
-    return re.sub(b'(?<=%s) *(%s"?)' % (_cell_edge(delimiter), _QUOTED), rb"\1", block)
+    return re.sub(rb'(?<=[\x%02x\r\n]) *("(?:[^"]++|"")*+"?)' % ord(delimiter), rb"\1", block)
 
 
-def refuse_stray_quotes(block: bytes, delimiter: str, rows: int) -> None:
-    """Two stray quotes make one cell of all the rows between them. The second ends no cell."""
-    if b'"' not in block:
-        return
-    text = np.frombuffer(block, np.uint8)
-    if max(np.count_nonzero(text == end) for end in b"\r\n") <= rows:
-        return
-    edge = _cell_edge(delimiter)
-    harmless = [
-        rb'[^"]++',
-        b'(?<!%s)"' % edge,  # inside a plain cell
-        rb'"(?:[^"\r\n]++|"")*+"',  # on one line
-        b'%s"(?= *%s)' % (_QUOTED, edge),
+def swallowed_rows(column: pa.ChunkedArray, delimiter: str, before: int, after: int) -> list[str]:
+    """The cells that end one row and begin another, given the number of columns on each side."""
+    enough = pc.greater_equal(pc.count_substring(column, delimiter), before + after)
+    return [
+        cell
+        for cell in column.filter(enough).to_pylist()
+        if len(lines := re.split("[\r\n]", cell)) > 1
+        and (lines[0].count(delimiter), lines[-1].count(delimiter)) == (after, before)
     ]
-    sound = re.match(b"(?:%s)*+" % b"|".join(harmless), block)
-    if sound and sound.end() < len(block):
-        start = block[sound.end() :][:80].splitlines()[0].decode(errors="ignore")
-        raise DataError(f"a stray quote swallows the lines after it; remove it, at {start!r}")
