@@ -1,20 +1,20 @@
-"""Reads the partitions of a plain `read_parquet` with text as dictionaries.
+"""Reads the partitions of a plain `read_parquet` with our own reader.
 
-Dask's reader spells out every cell, which takes several times as long as the whole count.
-Which files and row groups make a partition is still Dask's plan.
+Dask's spells out every cell of text, which takes several times as long as the whole count, and
+misreads Spark's far dates. Which files and row groups make a partition is still Dask's plan.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from bncount.core.errors import naming
-from bncount.data.chunk import find_columns
+from bncount.core.labels import Name
+from bncount.data.columns import Raw
+from bncount.data.parquet import parquet_chunks
 
-_TEXT = (pa.string(), pa.large_string())
-_BATCH_ROWS = 2**20
+_READ_BETTER = (pa.string(), pa.large_string(), pa.timestamp("ns"))  # the last may be INT96
 
 
 @dataclass(frozen=True)
@@ -23,22 +23,17 @@ class TextPartition:
     pieces: list[tuple[str, list[int] | None]]  # a file, and its row groups or None for all
     columns: list[str]
 
-    def read(self) -> list[pa.RecordBatch]:
-        batches: list[pa.RecordBatch] = []
+    def read(self) -> list[dict[Name, Raw]]:
+        tables: list[dict[Name, Raw]] = []
         for path, groups in self.pieces:
             with self.filesystem.open(path, "rb", cache_type="none") as stream, naming(path):
-                metadata = pq.read_metadata(stream)
-                find_columns(metadata.schema.to_arrow_schema().names, self.columns)
-                # Arrow applies `read_dictionary` to text alone.
-                file = pq.ParquetFile(
-                    stream, metadata=metadata, read_dictionary=self.columns, pre_buffer=True
-                )
-                batches += file.iter_batches(_BATCH_ROWS, groups, self.columns, use_threads=False)
-        return batches
+                chunks = parquet_chunks(stream, self.columns, groups=groups, in_task=True)
+                tables += (chunk.columns for chunk in chunks)
+        return tables
 
 
 def text_partitions(frame: Any) -> list[TextPartition]:
-    """Empty unless the frame holds text, and its rows are the files' rows as they stand."""
+    """Empty unless the frame holds text or times, and its rows are just those of the files."""
     try:
         return _planned(frame.simplify().expr, list(frame.columns))
     except (AttributeError, ImportError, KeyError):
@@ -60,11 +55,13 @@ def _planned(read: Any, columns: list[str]) -> list[TextPartition]:
         or read._plan["empty"]
         # Categories are states, and their order matters. Hive's folder names are categories too.
         or any(read._meta.dtypes[name].name == "category" for name in columns)
+        # pandas restores a time zone that INT96 does not hold.
+        or any(getattr(read._meta.dtypes[name], "tz", None) for name in columns)
     ):
         return []
     schema, filesystem = read._dataset_info["schema"], read._dataset_info["fs"]
     types = [schema.field(name).type for name in columns]
-    if not any(kind in _TEXT for kind in types) or not all(map(_is_same_in_pandas, types)):
+    if not any(kind in _READ_BETTER for kind in types) or not all(map(_is_same_in_pandas, types)):
         return []
     parts = [read._plan["parts"][position] for position in read._partitions]
     return [TextPartition(filesystem, _pieces(part), columns) for part in parts]
@@ -72,7 +69,7 @@ def _planned(read: Any, columns: list[str]) -> list[TextPartition]:
 
 def _is_same_in_pandas(kind: pa.DataType) -> bool:
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    return numeric or kind in _TEXT
+    return numeric or pa.types.is_date(kind) or kind in _READ_BETTER
 
 
 def _pieces(part: Any) -> list[tuple[str, list[int] | None]]:

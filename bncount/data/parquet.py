@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -11,43 +13,124 @@ from bncount.core.labels import Name
 from bncount.data.any_of import AnyOf
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import cell_bytes, rows_per_copy
+from bncount.data.columns import Raw, from_dictionary
 
 _INDEX_BYTES = 4  # Arrow reads text as 32-bit dictionary indices
 _MOST_ROWS = 2**20  # the usual row group; a batch that spans two is copied again
+_TEXT = (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
+_DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # Arrow makes no dictionary of these
 
 
-def parquet_chunks(path: Path, names: Names, optional: Collection[Name]) -> Iterator[Chunk]:
-    """Read `names`, of which the file may lack those that are `optional`."""
-    with pq.ParquetFile(path) as file:
+def parquet_chunks(
+    source: Path | IO[bytes],
+    names: Names,
+    optional: Collection[Name] = (),
+    groups: list[int] | None = None,
+    in_task: bool = False,
+) -> Iterator[Chunk]:
+    """Read `names`, of which the file may lack those that are `optional`.
+
+    A cluster's task reads some row `groups`, on one thread and in few requests.
+    """
+    with pq.ParquetFile(source) as file:
         metadata, schema = file.metadata, file.schema_arrow
-    if isinstance(names, AnyOf):
-        names = names.among([*schema.names, *map(str, optional)], str)
-    by_text = {str(name): name for name in (_data_columns(schema) if names is None else names)}
-    positions = find_columns(schema.names, list(by_text), optional)
-    wanted, types = list(positions), [schema.field(i).type for i in positions.values()]
-    text = [name for name, kind in zip(wanted, types, strict=True) if _is_text(kind)]
-    row_bytes = sum(cell_bytes(kind, _INDEX_BYTES) for kind in types)
+    parts = [metadata.row_group(i) for i in groups or range(metadata.num_row_groups)]
+    # Some writers leave the footer's total at 0.
+    total = (not groups and metadata.num_rows) or sum(part.num_rows for part in parts)
+    pandas = schema.pandas_metadata or {}
+    index = pandas.get("index_columns", [])
+    ranges = _range_indexes(index, total, taken=[*schema.names, *optional])
+    present = [*schema.names, *ranges]
+    if names is None:
+        names = [n for n in schema.names if n not in index and not n.startswith("__index_level_")]
+    elif isinstance(names, AnyOf):
+        names = names.among([*present, *map(str, optional)], str)
+    by_text = {str(name): name for name in names}
+    positions = find_columns(present, list(by_text), optional)
+    fields = {str(name): schema.field(i) for name, i in positions.items() if name not in ranges}
 
-    rows = 0
-    with pq.ParquetFile(
-        path,
-        metadata=metadata,
-        read_dictionary=text,
-        pre_buffer=False,
-        buffer_size=2**20,
-        page_checksum_verification=True,
-    ) as file:
-        for batch in file.iter_batches(min(rows_per_copy(row_bytes), _MOST_ROWS), columns=wanted):
-            rows += batch.num_rows
-            columns = {by_text[str(name)]: batch.column(name) for name in wanted}
-            yield Chunk(columns, batch.num_rows, done=rows / metadata.num_rows)
-    if rows != metadata.num_rows:
-        raise DataError(f"only {rows:,} of its {metadata.num_rows:,} rows could be read")
+    leaves = {column.path: i for i, column in enumerate(metadata.schema)}
+
+    def stored(name: str) -> Iterator[Any]:
+        return (part.column(leaves[name]) for part in parts)
+
+    text = [name for name, field in fields.items() if field.type in _TEXT]
+    text = [name for name in text if all(_DELTAS.isdisjoint(c.encodings) for c in stored(name))]
+    # Without its dictionary page, a column's labels come in the order of the rows.
+    states = [
+        n for n in _categoricals(fields, pandas) if all(c.has_dictionary_page for c in stored(n))
+    ]
+    times = [name for name, field in fields.items() if pa.types.is_timestamp(field.type)]
+    int96 = [name for name in times if metadata.schema[leaves[name]].physical_type == "INT96"]
+    row_bytes = sum(cell_bytes(field.type, _INDEX_BYTES) for field in fields.values())
+
+    def batches(columns: list[str], **options: Any) -> Iterator[Any]:
+        with pq.ParquetFile(
+            source,
+            metadata=metadata,
+            pre_buffer=in_task,
+            buffer_size=2**20,
+            page_checksum_verification=True,
+            **options,
+        ) as file:
+            size = min(rows_per_copy(row_bytes), _MOST_ROWS)
+            yield from file.iter_batches(size, groups, columns, use_threads=not in_task)
+
+    rows, micros = 0, {name: pa.array([], pa.timestamp("us")) for name in int96}
+    in_micros = {name: batches([name], coerce_int96_timestamp_unit="us") for name in int96}
+    for batch in batches(list(fields), read_dictionary=text):
+        columns: dict[str, Raw] = {name: batch.column(name) for name in fields}
+        for name in states:
+            columns[name] = from_dictionary(columns[name])
+            columns[name].are_states = True
+        for name in int96:
+            while len(micros[name]) < len(batch):  # the two readers may cut their batches apart
+                micros[name] = pa.concat_arrays([micros[name], next(in_micros[name])[0]])
+            columns[name] = _int96_times(columns[name], micros[name][: len(batch)])
+            micros[name] = micros[name][len(batch) :]
+        for name in ranges.keys() & positions:
+            labels = ranges[name][rows : rows + len(batch)]
+            columns[name] = np.arange(labels.start, labels.stop, labels.step)
+        rows += len(batch)
+        named = {by_text[name]: columns[name] for name in map(str, positions)}
+        yield Chunk(named, len(batch), done=rows / max(total, 1))
+    if rows != total:
+        raise DataError(f"only {rows:,} of its {total:,} rows could be read")
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
+def _range_indexes(index: list[Any], rows: int, taken: list[Name]) -> dict[str, range]:
+    """pandas stores only the ends of a RangeIndex, and they go stale if Arrow drops rows."""
+    named = [level for level in index if isinstance(level, dict) and level["name"] is not None]
+    ranges = {str(r["name"]): range(r["start"], r["stop"], r["step"]) for r in named}
+    return {name: r for name, r in ranges.items() if len(r) == rows and name not in taken}
 
 
-def _data_columns(schema: pa.Schema) -> list[str]:
-    return [name for name in schema.names if not name.startswith("__index_level_")]
+def _categoricals(fields: dict[str, Any], pandas: dict[str, Any]) -> list[str]:
+    """pandas' categoricals and Polars' enums of text, whose dictionaries hold every category."""
+    kinds = {
+        column.get("field_name"): column["pandas_type"] for column in pandas.get("columns", [])
+    }
+    return [
+        name
+        for name, field in fields.items()
+        if pa.types.is_dictionary(field.type)
+        and (
+            kinds.get(name) == "categorical"
+            or any(key.startswith(b"_PL_ENUM_VALUES") for key in field.metadata or ())
+        )
+    ]
+
+
+def _int96_times(nanos: Any, micros: Any) -> Raw:
+    """INT96 holds more than either unit: nanoseconds wrap around outside the years 1677 to 2262."""
+    ns, us = (np.asarray(times.cast(pa.int64()).fill_null(0)) for times in (nanos, micros))
+    # Older Arrow wrote times before 1970 so that it is the microseconds that wrap, and unevenly.
+    is_early = (us > 0) & (us <= 2**64 // 1000) & (us * 1000 != ns)
+    is_far = (us != ns // 1000) & ~is_early
+    if not is_far.any():
+        return nanos
+    if (ns[~is_far] % 1000).any():
+        pairs = zip(micros, nanos, is_far, strict=True)
+        return [(coarse if far else fine).as_py() for coarse, fine, far in pairs]
+    gaps = np.asarray(nanos.is_null())
+    return pa.array(np.where(is_far, us, ns // 1000), pa.timestamp("us"), mask=gaps)
