@@ -20,7 +20,7 @@ def test_folders_globs_and_lists(tmp_path):
     pq.write_table(pa.table(xy("b1 a0")), folder / "one.parquet")
     pq.write_table(pa.table(xy("c0")).select(["Y", "X"]), folder / "deep" / "000000_0")
     pq.write_table(pa.table(xy("z9")), folder / "_temporary" / "draft.parquet")
-    pd.DataFrame(xy("b1")).to_csv(folder / "deep" / "_license.csv")
+    pd.DataFrame(xy("b1")).to_csv(folder / "deep" / "license.csv")
     for name in "_SUCCESS", ".one.parquet.crc", "README.md":
         (folder / name).write_text("notes")
     expected = bn.count(XY, ROWS)
