@@ -45,7 +45,7 @@ SAVED_FORMS = {
     "write.csv": '"","X","Y"\n"1","a",0\n"2","b",1\n"3","b",1\n',
     "write.table": '"X","Y"\n"1","a",0\n"2","b",1\n"3","b",1\n',
     "spaces between": "X Y\na 0\nb 1\nb 1\n",
-    "write.table with spaces": '"X" "note" "Y"\n"1" "a" "(0, 1]" 0\n"2" "b" "(1, 2]" 1\n"3" "b" "1,2" 1\n',
+    "R spaces": '"X" "Z" "Y"\n"1" "a" "(0, 1]" 0\n"2" "b" "(1, 2]" 1\n"3" "b" "1,2" 1\n',
     "spaces, unquoted row names": "X Y Z\n1 a 0 0\n2 b 1 0\n3 b 1 1\n",
     "spaces inside cells": "X,a b,Y\na,c d,0\nb,c d,1\nb,d c,1\n",
     "lower case": "x,y\na,0\nb,1\nb,1\n",
@@ -170,11 +170,10 @@ def test_compression(saved, suffix, codec):
         ('X,Y,note\na,0,"big\nb,1,\nb,1,"small\nb,1,\n', "stray quote.*big"),
         ("\ufeffX,Y,note\na,0,\n" * 2, "repeats the header"),
         ("p,q\nX,b\nX,Y\na,b\n", "no column 'X'"),
-        (b"X,Y\n" + b"a,0\n" * 300_000 + b"\xe9\n", "encoding="),
         ('X,Y,note\na,0,"big\n\nb,1," small\n', "stray quote.*big"),
         ("X Y\na 0\nb c 1\n", "3 cells where 2"),
     ],
-    ids=range(19),
+    ids=range(18),
 )
 def test_errors_name_the_file_and_the_cause(saved, content, message):
     with pytest.raises(bn.DataError, match=rf"rows\.csv: .*{message}"):

@@ -15,7 +15,6 @@ from bncount.core.labels import Name
 from bncount.data.chunk import Chunk, Names
 from bncount.data.csv_blocks import parse_rows
 from bncount.data.csv_header import find_header
-from bncount.data.spelling import NA_VALUES
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": None}
 
@@ -29,7 +28,7 @@ class CsvScan:
     path: Path
     delimiter: str | None = None
     encoding: str = "utf-8"
-    na_values: frozenset[str] = NA_VALUES
+    na_values: frozenset[str] | None = None
     names: tuple[Name, ...] | None = None
 
 
@@ -60,7 +59,7 @@ def scan_csv(
         Path(path),
         delimiter,
         codecs.lookup(encoding).name,
-        NA_VALUES if na_values is None else frozenset(str(text).strip() for text in na_values),
+        None if na_values is None else frozenset(str(text).strip() for text in na_values),
         None if names is None else tuple(names),
     )
 
@@ -84,6 +83,8 @@ def csv_chunks(
 
 
 def _as_utf8(file: IO[bytes], suffix: str, encoding: str) -> Any:
+    if suffix not in COMPRESSIONS and encoding == "utf-8":
+        return file  # Arrow would copy it, on the one thread that feeds all the others
     source = lzma.open(file) if suffix == ".xz" else file  # noqa: SIM115 - Arrow has no xz
     stream = pa.input_stream(source, COMPRESSIONS.get(suffix))
     return pa.transcoding_input_stream(stream, encoding, "utf-8")

@@ -25,7 +25,7 @@ _EMPTY_LINE = re.compile(rb"\n\r?\n[^\r\n]")  # with a row after it
 
 
 def parse_rows(
-    start: bytes, stream: IO[bytes], header: Header, na_values: frozenset[str]
+    start: bytes, stream: IO[bytes], header: Header, na_values: frozenset[str] | None
 ) -> Iterator[Chunk]:
     """Parse `start`, which follows the header, and then the rest of `stream`."""
 
@@ -87,7 +87,7 @@ def _last_row_end(begun: list[bytes], text: bytes) -> int:
 
 
 def _parse(
-    block: bytes, header: Header, na_values: frozenset[str]
+    block: bytes, header: Header, na_values: frozenset[str] | None
 ) -> tuple[Chunk, list[str]] | None:
     """Return the rows, and unread cells that may hide more. None if a quote is still open."""
     mark, width, positions = header.delimiter, header.width, header.positions
@@ -111,11 +111,10 @@ def _parse(
         swallowed += quotes.swallowed_rows(table[str(i)], mark, i, width - 1 - i)
 
     columns = {name: code_column(name, table[str(i)]) for name, i in positions.items()}
-    plain = Dialect(na_values, mark, width)
+    plain = Dialect(NA_VALUES if na_values is None else na_values, mark, width)
     for coded in columns.values():
         coded.dialect = plain
-    # A scan's own na_values are another object, even where they equal the usual ones.
-    if is_odd and na_values is NA_VALUES and quotes.has_cell(block, mark, quotes.QUOTED_NA):
+    if is_odd and na_values is None and quotes.has_cell(block, mark, quotes.QUOTED_NA):
         quoted = _table(block, header, positions.values(), bare_nulls=NA_VALUES)
         for name, i in positions.items():
             found = NA_VALUES.intersection(quoted[str(i)].unique().to_pylist()) - {""}

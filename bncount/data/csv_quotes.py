@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,7 +22,9 @@ QUOTED_NA = '"(?:{})"'.format("|".join(map(re.escape, sorted(NA_VALUES - {""})))
 def has_cell(block: bytes, delimiter: str, *starts: str) -> bool:
     """Whether a cell begins in one of these ways. Arrow's regexes take one pass, and no GIL."""
     pattern = _up_to("|".join(starts), delimiter)
-    return b'"' in block and pc.match_substring_regex(pa.scalar(block), pattern).as_py()
+    ends = pa.py_buffer(np.array([0, len(block)], np.int32))
+    text = pa.Array.from_buffers(pa.binary(), 1, [None, ends, pa.py_buffer(block)])  # no copy
+    return b'"' in block and pc.match_substring_regex(text, pattern)[0].as_py()
 
 
 def stray_quote_error(block: bytes, delimiter: str) -> DataError:
