@@ -23,13 +23,20 @@ class TextPartition:
     pieces: list[tuple[str, list[int] | None]]  # a file, and its row groups or None for all
     columns: list[str]
 
-    def read(self) -> list[dict[Name, Raw]]:
-        tables: list[dict[Name, Raw]] = []
+    def read(self) -> list[Any]:
+        tables: list[Any] = []
         for path, groups in self.pieces:
             with self.filesystem.open(path, "rb", cache_type="none") as stream, naming(path):
                 chunks = parquet_chunks(stream, self.columns, groups=groups, in_task=True)
-                tables += (chunk.columns for chunk in chunks)
+                tables += (_as_table(chunk.columns) for chunk in chunks)
         return tables
+
+
+def _as_table(columns: dict[Name, Raw]) -> Any:
+    """Small Arrow batches are joined faster than mappings."""
+    if all(isinstance(column, pa.Array) for column in columns.values()):
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+    return columns
 
 
 def text_partitions(frame: Any) -> list[TextPartition]:

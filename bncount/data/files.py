@@ -26,14 +26,14 @@ def file_chunks(source: str | os.PathLike[str] | CsvScan, names: Names) -> Itera
     if hidden:
         warn_of_data(
             f"the files {preview(hidden)} are left out, since a name that starts with _ or a dot"
-            " marks a draft or a copy; to count them, rename them or give their paths as well, and"
-            " otherwise move them, or choose the files with a glob such as '[!_.]*'"
+            " marks a draft or a copy; rename them to count them, or else move them or choose the"
+            " files with a glob, such as '[!_.]*.csv'"
         )
     sizes = [max(file.stat().st_size, 1) for file in files]
     before, total = 0, sum(sizes)
     for file, size in zip(files, sizes, strict=True):
         with naming(str(file)):
-            for chunk in _read(file, partition(file, root), options, names):
+            for chunk in _read(file, partition(file.parent, root), options, names):
                 done = (before + size * (chunk.done or 0)) / total
                 yield replace(chunk, origin=str(file), done=done)
         before += size

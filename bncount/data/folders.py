@@ -48,7 +48,7 @@ def find_files(path: Path) -> Found:
     inside = {*matches, *(entry for folder in folders for entry in _entries(folder))} - chosen
     inside = {file for file in inside if not file.is_dir() and not _is_note(file)}
 
-    hidden = {f for f in chosen | inside if _is_hidden(f.relative_to(root), pattern)}
+    hidden = {f for f in chosen | inside if _is_hidden(f.parts[len(root.parts) :], pattern)}
     files = sorted((chosen | inside) - hidden, key=str)  # as Arrow, and so pandas, orders them
     _refuse_tables(file for file in files if suffix(file) not in _CSV_SUFFIXES)
     if strangers := [file for file in files if file in inside and not _is_data(file)]:
@@ -75,11 +75,11 @@ def is_parquet(file: Path) -> bool:
         return stream.read(4) == b"PAR1"
 
 
-def partition(file: Path, root: Path) -> dict[str, str]:
+def partition(folder: Path, root: Path) -> dict[str, str]:
     """The columns that hive keeps in folder names, such as `year=2026`."""
     while "=" in root.name:
         root = root.parent
-    pairs = [part.split("=", 1) for part in file.parts[len(root.parts) : -1] if "=" in part]
+    pairs = [part.split("=", 1) for part in folder.parts[len(root.parts) :] if "=" in part]
     return {unquote(name): unquote(text) for name, text in pairs}
 
 
@@ -131,19 +131,20 @@ def _once_each(files: list[Path], root: Path) -> list[Path]:
     """Leave out the paths that links repeat."""
     real_folder, real_root = cache(_real), _real(root)
 
-    def detour(file: Path) -> tuple[int, bool]:
-        is_direct = real_folder(file.parent) == real_root / file.parent.relative_to(root)
-        return -len(partition(file, root)), not is_direct
+    @cache
+    def detour(folder: Path) -> tuple[int, bool]:
+        is_direct = real_folder(folder) == real_root / folder.relative_to(root)
+        return -len(partition(folder, root)), not is_direct
 
     places: dict[Path, Path] = {}
-    for file in sorted(files, key=detour):
+    for file in sorted(files, key=lambda file: detour(file.parent)):
         places.setdefault(real_folder(file.parent) / file.name, file)
     once: dict[object, Path] = {}
     for place, file in places.items():
         target = _real(place) if place.is_symlink() else place
         if target == place or target not in places:
             # Caches link equal files to one copy. In two partitions, they are different rows.
-            once.setdefault((target, *partition(file, root).items()), file)
+            once.setdefault((target, *partition(file.parent, root).items()), file)
     return sorted(once.values(), key=str)
 
 
@@ -182,13 +183,13 @@ def _is_note(file: Path) -> bool:
     return file.suffix.lower() in _NOTES or file.stem.upper() in ("README", "LICENSE")
 
 
-def _is_hidden(path: Path, pattern: tuple[str, ...]) -> bool:
-    """Whether a name in `path` starts with _ or a dot, and `pattern` does not ask for that."""
+def _is_hidden(names: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    """Whether one of `names` starts with _ or a dot, and `pattern` does not ask for that."""
     return any(
         name.startswith((".", "_"))
         and "=" not in name
         and not any(
             part == name or (part[0] == name[0] and fnmatch(name, part)) for part in pattern
         )
-        for name in path.parts
+        for name in names
     )

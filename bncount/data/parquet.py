@@ -19,6 +19,7 @@ _INDEX_BYTES = 4  # Arrow reads text as 32-bit dictionary indices
 _MOST_ROWS = 2**20  # the usual row group; a batch that spans two is copied again
 _TEXT = (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
 _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # Arrow makes no dictionary of these
+_DICTIONARIES = {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 
 
 def parquet_chunks(
@@ -51,15 +52,14 @@ def parquet_chunks(
 
     leaves = {column.path: i for i, column in enumerate(metadata.schema)}
 
-    def stored(name: str) -> Iterator[Any]:
-        return (part.column(leaves[name]) for part in parts)
+    def encodings(name: str) -> set[tuple[str, ...]]:
+        return {part.column(leaves[name]).encodings for part in parts}
 
     text = [name for name, field in fields.items() if field.type in _TEXT]
-    text = [name for name in text if all(_DELTAS.isdisjoint(c.encodings) for c in stored(name))]
-    # Without its dictionary page, a column's labels come in the order of the rows.
-    states = [
-        n for n in _categoricals(fields, pandas) if all(c.has_dictionary_page for c in stored(n))
-    ]
+    text = [name for name in text if all(map(_DELTAS.isdisjoint, encodings(name)))]
+    # Without a stored dictionary, the categories are lost.
+    states = _categoricals(fields, pandas)
+    states = [name for name in states if not any(map(_DICTIONARIES.isdisjoint, encodings(name)))]
     times = [name for name, field in fields.items() if pa.types.is_timestamp(field.type)]
     int96 = [name for name in times if metadata.schema[leaves[name]].physical_type == "INT96"]
     row_bytes = sum(cell_bytes(field.type, _INDEX_BYTES) for field in fields.values())
@@ -79,7 +79,7 @@ def parquet_chunks(
     rows, micros = 0, {name: pa.array([], pa.timestamp("us")) for name in int96}
     in_micros = {name: batches([name], coerce_int96_timestamp_unit="us") for name in int96}
     for batch in batches(list(fields), read_dictionary=text):
-        columns: dict[str, Raw] = {name: batch.column(name) for name in fields}
+        columns: dict[str, Raw] = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name in states:
             columns[name] = from_dictionary(columns[name])
             columns[name].are_states = True
