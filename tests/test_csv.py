@@ -161,7 +161,7 @@ def test_compression(saved, suffix, codec):
         ("X,Y\né,0\n".encode("cp1252"), "encoding="),
         (b"X,Y\n" + b"a,0\n" * 300_000 + b"\xe9,0\n", "encoding="),
         ("X,Y\na,0\n".encode("utf-16"), "encoding="),
-        ("X,Y\na,0\n".encode("utf-16-le"), "encoding="),
+        ("X,Y\na,0\n".encode("utf-16-le"), "no column.*encoding"),
         ("X,Y,Y\na,0,0\n", "2 columns named 'Y'"),
         ("X,Z\na,0\n", r"no column 'Y'; its columns are \['X', 'Z'\]"),
         ("X,Y\n0.5,0\n", "'X' holds 0.5"),

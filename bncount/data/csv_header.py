@@ -76,8 +76,8 @@ def find_header(
     found = {*present, *optional}
     if not isinstance(wanted, AnyOf) and (absent := [n for n in wanted if n not in found]):
         raise DataError(
-            f"{absent_columns_error(cells, absent)}. For another delimiter, or no header, use"
-            " scan_csv, which also takes encoding="
+            f"{absent_columns_error(cells, absent)}. For another delimiter or encoding, or no"
+            " header, use scan_csv"
         )
     positions = find_columns(present, wanted, optional)
     return Header(mark, len(cells), positions, cells, end, keeps_empty_rows)
