@@ -76,6 +76,7 @@ def test_each_form_gives_the_clean_counts(saved, text):
         - {"spaces between"}
     ),
 )
+@pytest.mark.filterwarnings("ignore:column 'note'.*numbers with a comma")
 def test_encode_finds_the_header_without_a_graph(saved, form):
     data = bn.encode(saved(SAVED_FORMS[form]))
     assert bn.count(XY, data) == bn.count(XY, xy("a0 b1 b1"))
@@ -217,6 +218,7 @@ def test_letter_case_must_be_unambiguous(saved):
     st.integers(1, 40),
     st.sampled_from(["\n", "\r\n"]),
 )
+@pytest.mark.filterwarnings("ignore:.*that a stray quote has joined")
 def test_blocks_may_end_anywhere(tmp_path_factory, rows, block_bytes, newline):
     columns = {"X": [f"<{text}>" for text, _ in rows], "Y": [number for _, number in rows]}
     text = io.StringIO(f'X,Y{newline}5" disk,0{newline}', newline="")
@@ -242,7 +244,9 @@ def test_booleans_from_two_programs_are_two_states(saved, other):
             assert [label.lower() for label in counts.states["a"]] == ["false", "true"]
             assert counts["a"].values.tolist() == [2, 3]
             assert counts == apart
-    assert bn.count("[a]", saved("a\nTrue\nTRUE\nmaybe\n")).states["a"] == ("TRUE", "True", "maybe")
+    with pytest.warns(bn.DataWarning, match="only in case"):
+        counts = bn.count("[a]", saved("a\nTrue\nTRUE\nmaybe\n"))
+    assert counts.states["a"] == ("TRUE", "True", "maybe")
 
 
 def test_a_header_and_a_row_of_data_are_not_mistaken_for_each_other(saved):

@@ -200,7 +200,7 @@ def test_sound_labels_get_no_warning(labels, tmp_path):
 
 
 def test_a_doubt_is_told_once_when_its_labels_meet():
-    first, second = {"X": ["good"]}, {"X": ["GOOD", "bad "]}
+    first, second = {"X": ["good"]}, {"X": ["GOOD", "bad"]}
     with pytest.warns(bn.DataWarning, match="'GOOD', 'good'") as caught:
         total, model = (
             bn.count("[X]", first) + bn.count("[X]", second),
@@ -208,8 +208,8 @@ def test_a_doubt_is_told_once_when_its_labels_meet():
         )
     assert len(caught) == 2
     assert total + bn.count("[X]", {"X": ["new"]}) == model.update({"X": ["new"]}).counts
-    with pytest.warns(bn.DataWarning, match="'bad', 'bad '"):
-        model.update({"X": ["bad"]})
+    with pytest.warns(bn.DataWarning, match="'Bad', 'bad'"):
+        model.update({"X": ["Bad"]})
     with pytest.warns(bn.DataWarning, match="with and without a zone"):
         tally({"X": [dt.datetime(2026, 1, 1), dt.datetime(2026, 1, 1, tzinfo=dt.UTC)]})
 
@@ -340,3 +340,23 @@ def test_a_long_sum_moves_its_table_only_a_few_times(monkeypatch):
     assert as_dict(total) == dict.fromkeys(labels, 1) | {"all": 400}
     with pytest.raises(bn.DataError, match="different graphs"):
         sum(parts) + bn.count("[Y]", {"Y": [0]})
+
+
+def test_a_quoted_na_gets_a_warning_unless_it_is_settled(column):
+    path = column('"EU"', '"NA"', "NA")
+    for call in lambda: tally(path, missing="drop"), lambda: bn.fit_em("[X]", path):
+        with pytest.warns(bn.DataWarning, match=r"'X' has \['NA'\].*in quotes"):
+            call()
+    assert tally(path, states={"X": ["EU", "NA"]}) == {"EU": 1, "NA": 2}
+    assert tally(path, states={"X": ["EU"]}, missing="drop") == {"EU": 1}
+    assert tally(bn.scan_csv(path, na_values=["NA"]), missing="drop") == {"EU": 1}
+    assert tally(column('"EU"', "NA"), missing="drop") == {"EU": 1}
+
+
+def test_the_names_of_hive_folders_are_taken_as_they_stand(tmp_path):
+    for name in "1", "1.0", "%20a", "a", "NULL":
+        (tmp_path / f"X={name}").mkdir()
+        pq.write_table(pa.table({"n": [0]}), tmp_path / f"X={name}" / "0.parquet")
+    assert tally(tmp_path, missing="drop") == {" a": 1, "1": 1, "1.0": 1, "a": 1}
+    assert tally(tmp_path / "X=1*") == {"1": 1, "1.0": 1}
+    assert tally(tmp_path / "X=1") == {1: 1}

@@ -57,7 +57,7 @@ def test_ordinary_text_is_left_alone_both_ways(text):
 @example({"x": [text for text in AWKWARD if text not in ("'~", "'a ~")]})
 @example({" a": ["", "NA"], "a": ["1", "1.0"], "": ["=a", "'=a"]})
 def test_csv_reads_back_equal_with_the_states(tmp_path_factory, states):
-    if any(x != escaped(x, xs) in xs for xs in [states, *states.values()] for x in xs):
+    if any(x != escaped(x, xs) in xs for xs in states.values() for x in xs):
         with pytest.raises(bn.DataError, match="how CSV would write the first"):
             written(tmp_path_factory.mktemp("rows"), states)
         return

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -10,13 +9,13 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 
 from bncount.core.errors import DataError, preview, warn_of_data
+from bncount.core.labels.spelling import NA_VALUES, Dialect
 from bncount.core.parallel import parallel_map
 from bncount.data import csv_quotes as quotes
 from bncount.data.chunk import Chunk
-from bncount.data.coded import Coded, Dialect
+from bncount.data.coded import Coded
 from bncount.data.columns import code_column
 from bncount.data.csv_header import Header
-from bncount.data.spelling import NA_VALUES
 
 BLOCK_BYTES = 2**23
 _BLOCK_COLUMNS = 512  # blocks grow with more, since each column of each block has a fixed cost
@@ -107,18 +106,23 @@ def _parse(
             " shift the answers; write NA for a missing cell, or remove the line"
         )
     table = _table(block, header, range(width) if has_lines else positions.values())
+
+    def dialect(i: int, quoted: frozenset[str] = frozenset()) -> Dialect:
+        return Dialect(
+            NA_VALUES if na_values is None else na_values, mark, (i, width - 1 - i), quoted
+        )
+
     for i in sorted({*range(width)} - {*positions.values()}) if has_lines else ():
-        swallowed += quotes.swallowed_rows(table[str(i)], mark, i, width - 1 - i)
+        swallowed += quotes.swallowed_rows(table[str(i)], dialect(i))
 
     columns = {name: code_column(name, table[str(i)]) for name, i in positions.items()}
-    plain = Dialect(NA_VALUES if na_values is None else na_values, mark, width)
-    for coded in columns.values():
-        coded.dialect = plain
+    for name, i in positions.items():
+        columns[name].dialect = dialect(i)
     if is_odd and na_values is None and quotes.has_cell(block, mark, quotes.QUOTED_NA):
         quoted = _table(block, header, positions.values(), bare_nulls=NA_VALUES)
         for name, i in positions.items():
             found = NA_VALUES.intersection(quoted[str(i)].unique().to_pylist()) - {""}
-            columns[name].dialect = replace(plain, quoted=found)
+            columns[name].dialect = dialect(i, found)
     return _without_filler(Chunk(dict(columns), len(table)), block, header), swallowed
 
 

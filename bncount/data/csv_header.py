@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from bncount.core.errors import DataError, preview, warn_of_data
 from bncount.core.labels import Name
+from bncount.core.labels.escapes import escaped
 from bncount.data.any_of import AllBut, AnyOf, EachRow
 from bncount.data.chunk import Names, absent_columns_error, find_columns
-from bncount.data.csv_escapes import escaped
 
 _DELIMITERS = ",;\t|"
 _SEARCHED_ROWS = 100

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bncount.core.errors import DataError
-from bncount.data.spelling import NA_VALUES
+from bncount.core.labels.doubts import may_be_rows
+from bncount.core.labels.spelling import NA_VALUES, Dialect
 
 _QUOTED = '"(?:[^"]|"")*'  # up to the closing quote
 
@@ -42,12 +43,9 @@ def without_spaces_before_quotes(block: bytes, delimiter: str) -> bytes:
     return re.sub(rb'(?<=[\x%02x\r\n]) *("(?:[^"]++|"")*+"?)' % ord(delimiter), rb"\1", block)
 
 
-def swallowed_rows(column: pa.ChunkedArray, delimiter: str, before: int, after: int) -> list[str]:
-    """The cells that end one row and begin another, given the number of columns on each side."""
-    enough = pc.greater_equal(pc.count_substring(column, delimiter), before + after)
-    return [
-        cell
-        for cell in column.filter(enough).to_pylist()
-        if len(lines := re.split("[\r\n]", cell)) > 1
-        and (lines[0].count(delimiter), lines[-1].count(delimiter)) == (after, before)
-    ]
+def swallowed_rows(column: pa.ChunkedArray, dialect: Dialect) -> list[str]:
+    """Judge a column that is not read, as its labels would be judged."""
+    enough = pc.greater_equal(
+        pc.count_substring(column, dialect.delimiter), sum(dialect.neighbours)
+    )
+    return [cell for cell in column.filter(enough).to_pylist() if may_be_rows(cell, dialect)]

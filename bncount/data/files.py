@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.core.errors import DataError, naming, preview, warn_of_data
+from bncount.core.labels.spelling import Dialect
 from bncount.data.chunk import Chunk, Names
-from bncount.data.coded import Coded, Dialect
+from bncount.data.coded import Coded
 from bncount.data.csv import CsvScan, csv_chunks
 from bncount.data.folders import find_files, is_parquet, partition, suffix
 from bncount.data.parquet import parquet_chunks

@@ -51,8 +51,11 @@ def save_rows(fields: Sequence[Field], parts: Iterable[Part], path: Path) -> Non
 def write_csv(
     fields: Sequence[Field], parts: Iterable[Part], file: IO[bytes], zipped: bool = False
 ) -> None:
-    names = _cells([field.name for field in fields], "the columns")
-    texts = [_cells(labels or (), f"the states of {name!r}") for name, labels in fields]
+    names = _cells([field.name for field in fields], "the columns", set())
+    texts = [
+        _cells(labels or (), f"the states of {name!r}", set(map(text_of, labels or ())))
+        for name, labels in fields
+    ]
     is_bare = all(_NEEDS_QUOTES.isdisjoint(text) for text in chain(names, *texts))
     options = pacsv.WriteOptions(
         include_header=False, batch_size=2**13, quoting_style="none" if is_bare else "needed"
@@ -147,8 +150,8 @@ def _names(fields: Sequence[Field]) -> list[str]:
     return _distinct([str(field.name) for field in fields], "the columns")
 
 
-def _cells(labels: Sequence[Label], what: str) -> list[str]:
-    texts = set(map(text_of, labels))
+def _cells(labels: Sequence[Label], what: str, texts: set[str]) -> list[str]:
+    """A reader takes a cell that is among `texts` as it stands, so no escaped one may be."""
     cells = [str(x) if isinstance(x, int | float) else escaped(text_of(x), texts) for x in labels]
     if any("\0" in cell for cell in cells):
         raise DataError(f"{what} hold a zero byte, which CSV cannot; write a .parquet file")

@@ -72,16 +72,21 @@ def doubt_of_cell(cell: str, dialect: Dialect) -> Doubt | None:
             'seems to come from a quote written as \\", as Spark does; write the file with quotes'
             " doubled (Spark's escape='\"'), or list the labels in states=",
         )
-    if "\n" in cell or "\r" in cell:
-        # A stray quote that is closed in the same column of a later row swallows whole rows.
-        lines = sum(map(bool, re.split(r"[\r\n]+", f"({cell})")))
-        if dialect.delimiter and cell.count(dialect.delimiter) == (lines - 1) * (dialect.width - 1):
-            return Doubt(
-                (cell[:80],),
-                "looks like several rows that a stray quote has joined; remove the quote, or list"
-                " the labels in states=",
-            )
+    if may_be_rows(cell, dialect):
+        return Doubt(
+            (cell[:80],),
+            "looks like several rows that a stray quote has joined; remove the quote, or list the"
+            " labels in states=",
+        )
     return None
+
+
+def may_be_rows(cell: str, dialect: Dialect) -> bool:
+    """Whether the cell's first line would end a row, and its last line would begin one."""
+    if not dialect.delimiter or ("\n" not in cell and "\r" not in cell):
+        return False
+    first, *_, last = re.split("[\r\n]", cell)
+    return (last.count(dialect.delimiter), first.count(dialect.delimiter)) == dialect.neighbours
 
 
 def doubt_of_unknown(label: Label, states: dict[str, Label]) -> Doubt | None:
@@ -135,17 +140,17 @@ def _marks(texts: Sequence[str]) -> Iterator[Doubt]:
 
 
 def _twins(texts: Sequence[str]) -> Iterator[Doubt]:
-    folded = list(map(str.casefold, map(str.strip, texts)))
+    folded = list(map(str.casefold, texts))
     if len(set(folded)) == len(texts):
         return
     groups = defaultdict(list)
     for key, text in zip(folded, texts, strict=True):
         groups[key].append(text)
     for key, group in groups.items():
-        if len(group) > (len(set(map(str.strip, group))) if _CASE_MATTERS.fullmatch(key) else 1):
+        if len(group) > 1 and not _CASE_MATTERS.fullmatch(key):
             yield Doubt(
                 tuple(group),
-                "differ only in case or spaces, and are counted apart; spell them alike, or list"
+                "differ only in case, and are counted apart; spell them alike, or list"
                 " the labels in states=",
             )
 

@@ -36,7 +36,7 @@ class Dialect:
 
     na_values: frozenset[str]  # the spellings of a missing cell
     delimiter: str = ""  # none for the name of a hive folder, which is taken as it stands
-    width: int = 1  # cells in a row
+    neighbours: tuple[int, int] = (0, 0)  # how many columns lie before this one, and after it
     quoted: frozenset[str] = frozenset()  # default `na_values` that this column has in quotes
 
 

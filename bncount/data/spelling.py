@@ -1,1 +1,0 @@
-from bncount.core.labels.spelling import NA_VALUES  # noqa
