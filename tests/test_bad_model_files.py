@@ -28,7 +28,8 @@ def text_of(model, path):
     ("suffix", "old", "new", "message"),
     [
         (".bif", "(y) 0.25,", "@(z) 0.25,", r"'z' is not among the states of 'a': \['x', 'y'\]"),
-        (".bif", "(y) 0.25,", "@(x) 0.25,", "the row of 'b' for {'a': 'x'} was already given"),
+        (".bif", "(y) 0.25,", "@(x) 0.25,", r"the row \(x\) was already given on line 13"),
+        (".bif", "(y) 0.25,", "@( x) 0.25,", "the row of 'b' for {'a': 'x'} was already given"),
         (".bif", "(y) 0.25,", "@(y, x) 0.25,", r"the row names \['y', 'x'\]"),
         (".bif", "(x) 0.1,", "@(x) 0.2,", "the row of 'b' for {'a': 'x'} sums to 1.1, not 1"),
         (".bif", "0.25, 0.75", "@-0.25, 1.25", "holds -0.25"),

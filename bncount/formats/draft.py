@@ -1,10 +1,8 @@
 """A network as a model file gives it, checked piece by piece so that errors have a line."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +11,9 @@ from bncount.core.graph import Graph
 from bncount.core.labels import declared_labels
 from bncount.core.limits import MAX_CELLS
 from bncount.counting import MOST_PARENTS
+from bncount.formats.numbers import probability_rows, word_count
+from bncount.formats.spans import NOT_UTF8, UNDECODED, Span, fault
 from bncount.model import ROW_SUM_TOLERANCE, Model
-
-UNDECODED = re.compile("[\0\udc80-\udcff]")
-NOT_UTF8 = "the text is not UTF-8; save the file in that encoding"
-
-
-class Span(NamedTuple):
-    """Some of the file's text, and the line on which it starts."""
-
-    text: str
-    line: int
-
-
-def fault(line: int, message: str) -> DataError:
-    return DataError(f"line {line}: {message}")
 
 
 def unsupported(line: int, node: str, kind: str) -> DataError:
@@ -41,20 +27,8 @@ def unsupported(line: int, node: str, kind: str) -> DataError:
     )
 
 
-def numbers(spans: Sequence[Span]) -> np.ndarray:
-    """The numbers in all the spans, which white space divides."""
-    words = " ".join([span.text for span in spans]).split()
-    try:
-        return np.fromiter(map(float, words), np.float64, len(words))
-    except ValueError:
-        for text, line in spans:
-            for word in re.finditer(r"\S+", text):
-                try:
-                    float(word[0])
-                except ValueError:
-                    line += text.count("\n", 0, word.start())
-                    raise fault(line, f"{word[0][:40]!r} is not a number") from None
-        raise
+def second_table(line: int, node: str, first_line: int) -> DataError:
+    return fault(line, f"{node!r} already has a table, on line {first_line}")
 
 
 class Draft:
@@ -83,7 +57,7 @@ class Draft:
             if name not in self.states:
                 raise fault(line, f"{name!r} is not among the nodes {preview(self.states)}")
         if node in self.parents:
-            raise fault(line, f"{node!r} already has a table, on line {self._lines[node]}")
+            raise second_table(line, node, self._lines[node])
         if len(set(parents)) < len(parents):
             raise fault(line, f"the parents of {node!r} hold a repeat: {preview(parents)}")
         if len(parents) > MOST_PARENTS:
@@ -103,17 +77,20 @@ class Draft:
     def shape(self, node: str) -> list[int]:
         return [len(self.states[name]) for name in (*self.parents[node], node)]
 
-    def cells(self, node: str, span: Span) -> np.ndarray:
-        """The numbers in `span`, which must be one for each cell of the node's table."""
-        cells, shape = numbers([span]), self.shape(node)
-        if len(cells) != math.prod(shape):
+    def check_size(self, node: str, span: Span) -> None:
+        """`span` must have one word for each cell of the node's table."""
+        size, shape = word_count(span.text), self.shape(node)
+        if size != math.prod(shape):
             raise fault(
                 span.line,
-                f"the table of {node!r} has {len(cells):,} numbers, but needs"
+                f"the table of {node!r} has {size:,} numbers, but needs"
                 f" {math.prod(shape):,}, for {shape[-1]:,} states and parents with"
                 f" {preview(shape[:-1])}",
             )
-        return cells
+
+    def probabilities(self, node: str, span: Span, by_column: bool = False) -> np.ndarray:
+        self.check_size(node, span)
+        return probability_rows([span], len(self.states[node]), by_column)
 
     def add_table(
         self, node: str, cells: np.ndarray, line: int, row_lines: Mapping[int, int] | None = None

@@ -1,9 +1,11 @@
 """The text formats that other programs use, plain or gzipped.
 
 Each format's module has `read` and `write`, and the patterns `NAME` and `LABEL` for what it holds.
+Its `RESERVED` words, if it has any, cannot be names.
 """
 
 import gzip
+import io
 import zlib
 from contextlib import nullcontext
 from importlib import import_module
@@ -34,18 +36,16 @@ def _module(suffix: str) -> ModuleType:
 
 
 def read(file: IO[bytes], suffix: str) -> Model:
-    pieces, size = [], 0
+    text = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=file) if suffix.endswith(".gz") else nullcontext(file) as source:
             while piece := source.read(2**20):
-                pieces.append(piece)
-                size += len(piece)
-                if size > _MOST_BYTES:
+                text.write(piece)
+                if text.tell() > _MOST_BYTES:
                     raise DataError(f"the text is over the limit of {_MOST_BYTES:,} bytes")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DataError(f"the file is damaged, or is not gzipped ({error})") from error
-    content = b"".join(pieces)
-    pieces.clear()
+    content = text.getvalue()
     if content.startswith(b"\x1f\x8b"):
         raise DataError("the file is gzipped; add .gz to its name")
     return _module(suffix).read(content)
@@ -82,6 +82,8 @@ def _misfit(states: States, suffix: str) -> str | None:
     for node, labels in states.items():
         if not module.NAME.fullmatch(node):
             return f"the name {node!r}"
+        if node in getattr(module, "RESERVED", ()):
+            return f"the name {node!r}, which is one of its keywords"
         for label in labels:
             if not module.LABEL.fullmatch(label):
                 return f"the label {label!r} of {node!r}"

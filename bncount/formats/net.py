@@ -8,12 +8,15 @@ from itertools import pairwise
 import numpy as np
 
 from bncount.core.labels import States
-from bncount.formats.draft import Draft, Span, fault, unsupported
+from bncount.formats.draft import Draft, second_table, unsupported
+from bncount.formats.numbers import numbers
 from bncount.formats.scanner import Scanner, statement, up_to, words
+from bncount.formats.spans import Span, fault
 from bncount.formats.writing import spelled_rows
 from bncount.model import Model
 
-NAME = re.compile(r"(?!node$)[A-Za-z_][A-Za-z0-9_]*")
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+RESERVED = {"net", "node", "potential", "data"}
 # pgmpy and pyAgrum know no escapes, and misread all but ASCII.
 LABEL = re.compile(r'(?:(?!["\\])[ -~])+')
 
@@ -24,15 +27,20 @@ _NODE = statement(
     r" ([^\s{}=:][^{}=:;]*+)[{:]"
 )
 _POTENTIAL = statement(r"potential \(([^(){}|]*+)\|?([^(){}|]*+)\) \{")
+_USED = r"(?:states|state_values|subtype|data|model_data)\b(?!\.)"
+_UNUSED_ATTRIBUTES = statement(rf"(?:(?!{_USED})[\w.]++ ={up_to(';{}=')}; )++")
 _ATTRIBUTE = statement(rf"([\w.]++)( =)({up_to(';{}=')});")
-_FORMULA = statement(rf"model_data =({up_to(';')});")
+_FORMULA = statement(rf"(model_data)( =)({up_to(';')});")
+# pyAgrum writes labels without quotes, even intervals such as [0;5[.
+_BARE_STATES = statement(r'(states)( =)( \([^"{}\n]*?\)) ;')
 _END = statement(r"\}")
 
 _Attributes = dict[str, Span]
 
 
 def read(content: bytes) -> Model:
-    scanner, draft, potentials = Scanner(content, "%.*"), Draft(), []
+    scanner, draft = Scanner(content, comment="%.*", plain='[^"%]++'), Draft()
+    potentials: dict[str, tuple[list[str], int, _Attributes]] = {}
     if not (in_class := scanner.take(_CLASS)):
         scanner.expect(_NET, "'net {'")
         _read_attributes(scanner)
@@ -44,16 +52,19 @@ def read(content: bytes) -> Model:
                 raise unsupported(line, node, scale if kind == "node" else kind)
             draft.add_node(node, _labels(_read_attributes(scanner)), line)
         elif found := scanner.take(_POTENTIAL):
-            potentials.append((found[1].strip(), words(found[2]), line, _read_attributes(scanner)))
-        elif not (in_class and scanner.take(_ATTRIBUTE)):
+            if (node := found[1].strip()) in potentials:
+                raise second_table(line, node, potentials[node][1])
+            potentials[node] = words(found[2]), line, _read_attributes(scanner)
+        elif not (in_class and scanner.take(_UNUSED_ATTRIBUTES)):
             raise scanner.unexpected("'node NAME {' or 'potential ( NAME ) {'")
     if not scanner.done:
         raise scanner.unexpected("the end of the file, since only one class can be read")
-    for node, parents, line, _ in potentials:
+    for node, (parents, line, _) in potentials.items():
         draft.add_family(node, parents, line)
-    for node, _, line, attributes in potentials:
+    for node, (_, line, attributes) in potentials.items():
         if data := attributes.get("data"):
-            weights = draft.cells(node, _flat(data)).reshape(draft.shape(node))
+            draft.check_size(node, data := _flat(data))
+            weights = numbers([data]).reshape(draft.shape(node))
             draft.add_table(node, _normalized(weights), data.line)
         elif "model_data" in attributes:
             raise unsupported(line, node, "formula")
@@ -64,12 +75,14 @@ def _read_attributes(scanner: Scanner) -> _Attributes:
     """Read up to the end of the block."""
     attributes = {}
     while not scanner.take(_END):
-        line = scanner.line
-        if found := scanner.take(_FORMULA):
-            attributes["model_data"] = Span(found[1], line)
+        if scanner.take(_UNUSED_ATTRIBUTES):
             continue
-        name, equals, value = scanner.expect(_ATTRIBUTE, "'NAME = VALUE;' or '}'").groups()
-        if name in attributes and name in ("data", "states"):
+        line = scanner.line
+        found = scanner.take(_BARE_STATES) or scanner.take(_FORMULA)
+        name, equals, value = (
+            found or scanner.expect(_ATTRIBUTE, "'NAME = VALUE;' or '}'")
+        ).groups()
+        if name in attributes:
             raise fault(line, f"this block has a second {name!r}")
         attributes[name] = Span(value, line + equals.count("\n"))
     return attributes

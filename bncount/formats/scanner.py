@@ -4,7 +4,7 @@ import io
 import re
 
 from bncount.core.errors import DataError
-from bncount.formats.draft import NOT_UTF8, UNDECODED, fault
+from bncount.formats.spans import NOT_UTF8, UNDECODED, fault, find_names
 
 STRING = r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"'
 
@@ -26,17 +26,20 @@ def words(text: str) -> list[str]:
     """Split at commas and white space, except within quotes, which are removed."""
     return [
         re.sub(r'\\(["\\])', r"\1", word[1:-1]) if word[0] == '"' else word
-        for word in _WORD.findall(text)
+        for word in find_names(_WORD, text)
     ]
 
 
 class Scanner:
-    def __init__(self, content: bytes, comment: str) -> None:
+    def __init__(self, content: bytes, comment: str, plain: str) -> None:
+        """`plain` is a pattern for text in which neither a comment nor a string starts."""
         # Bytes that are not UTF-8 do no harm in comments and descriptions, where most are.
         text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "surrogateescape").read()
         if "\0" in text[:4]:
             raise fault(1, NOT_UTF8)
-        self._text = re.sub(rf'{STRING}|"|{comment}', _without_comment, text)
+        # Whole runs are matched at once, since each match costs a call.
+        runs = rf"((?:{plain}|{STRING})*+)((?:(?:{comment})\s*+)*+)"
+        self._text = _without_comments(text, re.compile(runs))
         self._position = 0
         self.line = 1  # on which the next statement starts
         self.take(_SPACE)
@@ -67,8 +70,15 @@ class Scanner:
         return fault(self.line, f"expected {what}, but found {found}")
 
 
-def _without_comment(found: re.Match[str]) -> str:
-    text = found[0]
-    if text in ('"', "/*"):
-        raise fault(found.string.count("\n", 0, found.start()) + 1, f"this {text} is never closed")
-    return text if text[0] == '"' else " " + "\n" * text.count("\n")
+def _without_comments(text: str, runs: re.Pattern[str]) -> str:
+    """Each match of `runs` is some text to keep, and the comments after it. Lines stay in place."""
+    kept, position = io.StringIO(), 0
+    for found in runs.finditer(text):
+        start, position = found.span(2)
+        if not found[0] and position < len(text):
+            opening = '"' if text[position] == '"' else "/*"
+            raise fault(text.count("\n", 0, position) + 1, f"this {opening} is never closed")
+        kept.write(found[1])
+        if position > start:
+            kept.write(" " + "\n" * text.count("\n", start, position))
+    return kept.getvalue()

@@ -21,6 +21,11 @@ def text_states(states: States, holder: str, remedy: str) -> dict[str, tuple[str
             raise DataError(f"{holder} cannot hold the name {node!r}, which is not text; {remedy}")
         seen: dict[str, object] = {}
         for label in labels:
+            if isinstance(label, bytes) and not _is_utf8(label):
+                raise DataError(
+                    f"{holder} cannot hold the label {label!r} of {node!r}, which is not UTF-8"
+                    f" text; {remedy}"
+                )
             if (twin := seen.setdefault(text_of(label), label)) is not label:
                 raise DataError(
                     f"{holder} cannot hold both the labels {twin!r} and {label!r} of {node!r},"
@@ -28,3 +33,7 @@ def text_states(states: States, holder: str, remedy: str) -> dict[str, tuple[str
                 )
         texts[node] = tuple(seen)
     return texts
+
+
+def _is_utf8(label: bytes) -> bool:
+    return label.decode(errors="ignore").encode() == label

@@ -8,39 +8,75 @@ from itertools import count
 
 import numpy as np
 
-from bncount.core.errors import preview
+from bncount.core.errors import preview, warn_of_data
 from bncount.core.labels import States
-from bncount.formats.draft import Draft, Span, fault, unsupported
+from bncount.formats.draft import Draft, unsupported
+from bncount.formats.spans import Span, fault, find_names
 from bncount.formats.writing import spelled_rows
-from bncount.formats.xml_tree import Element, parse
+from bncount.formats.xml_tree import ATTRIBUTES, TEXT, Element, Outline, parse
 from bncount.model import Model
 
 # SMILE's identifiers, which need no escaping. It takes all beyond ASCII as letters.
 LABEL = re.compile(r"(?:(?!\s)[0-9A-Za-z_\x80-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff])+")
 NAME = re.compile(rf"(?![0-9_]){LABEL.pattern}")
 
+_NODE = {"state": ATTRIBUTES, "parents": TEXT, "probabilities": TEXT, "resultingstates": TEXT}
+_OUTLINE: Outline = {
+    "nodes": {"*": _NODE},
+    "extensions": {"genie": ATTRIBUTES},
+    "dynamic": ATTRIBUTES,
+}
+_WORD = re.compile(r"\S+")
+_LAST_KNOWN_AGRUM = [3, 3, 1]
+
 
 def read(content: bytes) -> Model:
-    smile, draft = parse(content, "smile"), Draft()
-    for dynamic in smile.all("dynamic"):
+    draft = Draft()
+    nodes: dict[str, Element] = {}
+    program = None  # that wrote the file
+
+    def take(record: Element) -> None:
+        nonlocal program
+        if record.tag == "genie":
+            if program is not None:
+                raise fault(record.line, "the file has a second <genie>")
+            program = record.attributes.get("app", "")
+        elif record.tag in ("cpt", "deterministic"):
+            draft.add_node(_id(record), list(map(_id, record.all("state"))), record.line)
+            nodes[_id(record)] = record
+        else:
+            raise unsupported(record.line, _id(record), record.tag.replace("noisy", "noisy-"))
+
+    if dynamic := parse(content, "smile", _OUTLINE, take).get("dynamic"):
         raise fault(dynamic.line, "this is a dynamic network; unroll it, and save the result")
-    elements = smile.one("nodes").children
-    for element in elements:
-        if element.tag not in ("cpt", "deterministic"):
-            raise unsupported(element.line, _id(element), element.tag.replace("noisy", "noisy-"))
-        draft.add_node(_id(element), list(map(_id, element.all("state"))), element.line)
-    for element in elements:
-        parents = [name for listed in element.all("parents") for name in listed.text.split()]
-        draft.add_family(_id(element), parents, element.line)
-    for element in elements:
-        node = _id(element)
+    for node, element in nodes.items():
+        listed = " ".join(parents.text for parents in element.all("parents"))
+        draft.add_family(node, find_names(_WORD, listed), element.line)
+    is_reversed = _reverses_parents(program or "", draft)
+    for node, element in nodes.items():
         if element.tag == "cpt":
             span = element.one("probabilities").span
-            draft.add_table(node, draft.cells(node, span), span.line)
+            rows = draft.probabilities(node, span)
         else:
             span = element.one("resultingstates").span
-            draft.add_table(node, _certain_rows(draft, node, span), span.line)
+            rows = _certain_rows(draft, node, span)
+        if is_reversed:
+            *sizes, width = draft.shape(node)
+            rows = np.moveaxis(rows.reshape(*sizes[::-1], width).T, 0, -1)
+        draft.add_table(node, rows, span.line)
     return draft.model()
+
+
+def _reverses_parents(program: str, draft: Draft) -> bool:
+    """In XDSL the last parent varies fastest, but in what aGrUM writes the first does."""
+    if not program.startswith("aGrUM") or all(len(each) < 2 for each in draft.parents.values()):
+        return False
+    if list(map(int, re.findall("[0-9]{1,9}", program[:40])[:3])) > _LAST_KNOWN_AGRUM:
+        warn_of_data(
+            "aGrUM up to 3.3.1 writes XDSL tables with their parents in reverse, and this file"
+            f" from {program[:40]!r} was read that way; to be sure, save it there as .bifxml"
+        )
+    return True
 
 
 def _id(element: Element) -> str:
@@ -51,12 +87,15 @@ def _id(element: Element) -> str:
 
 def _certain_rows(draft: Draft, node: str, span: Span) -> np.ndarray:
     *sizes, width = draft.shape(node)
-    codes, results = dict(zip(draft.states[node], count())), span.text.split()
+    codes, results = (
+        dict(zip(draft.states[node], count())),
+        span.text.split(maxsplit=math.prod(sizes)),
+    )
     if len(results) != math.prod(sizes) or not codes.keys() >= set(results):
         raise fault(
             span.line,
             f"{node!r} needs {math.prod(sizes):,} resulting states among {preview(codes)},"
-            f" not {preview(results)}",
+            f" not {preview([label[:40] for label in results])}",
         )
     return np.equal.outer([codes[label] for label in results], range(width)).astype(np.float64)
 

@@ -1,10 +1,22 @@
-"""XML as a tree whose elements know their lines. Entities are refused, and nothing is fetched."""
+"""Reads the parts of an XML file that a format uses. Entities are refused; nothing is fetched."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 from xml.parsers import expat
 
 from bncount.core.errors import DataError
-from bncount.formats.draft import Span, fault
+from bncount.formats.spans import Span, fault
+
+# The lower-case tags to read within an element, and the outline of each. "*" is any other tag.
+Outline: TypeAlias = Mapping[str, "Outline"]
+TEXT: Outline = {}  # of an element that holds only text
+ATTRIBUTES: Outline = {}  # of one whose content is not used
+
+# Positions, colours and the like come to far fewer elements.
+_MOST_UNUSED = 250_000
+_MORE_FOR_EACH_RECORD = 50
+_RECORD_DEPTH = 2  # the root holds sections, and they hold the records
 
 
 @dataclass(slots=True)
@@ -12,11 +24,12 @@ class Element:
     tag: str  # without its namespace prefix
     attributes: dict[str, str]
     line: int
-    children: list["Element"] = field(default_factory=list)
+    outline: Outline
+    children: dict[str, list["Element"]] = field(default_factory=dict)  # by lower-case tag
     pieces: list[str] = field(default_factory=list)
 
     def all(self, tag: str) -> list["Element"]:
-        return [child for child in self.children if child.tag.lower() == tag.lower()]
+        return self.children.get(tag.lower(), [])
 
     def one(self, tag: str) -> "Element":
         found = self.all(tag)
@@ -26,25 +39,90 @@ class Element:
 
     @property
     def span(self) -> Span:
-        if self.children:
-            raise fault(self.line, f"<{self.tag}> must hold only text; write '<' as '&lt;'")
         return Span("".join(self.pieces), self.line)
 
     @property
     def text(self) -> str:
-        return self.span.text.strip()
+        return "".join(self.pieces).strip()
 
 
-def parse(content: bytes, root: str) -> Element:
+class _Records:
+    """Builds one record at a time and hands it on, so that a fault stops the reading there."""
+
+    def __init__(
+        self, parser: Any, root: str, outline: Outline, take: Callable[[Element], None]
+    ) -> None:
+        self._parser, self._root, self._outline, self._take = parser, root, outline, take
+        self._open: list[Element] = []
+        self._unused_depth = 0
+        self._unused_left = _MOST_UNUSED
+        self.sections: dict[str, Element] = {}
+        self._fields: set[tuple[str, str | None, str]] = set()  # of the open record
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag, line = tag.rpartition(":")[2], self._parser.CurrentLineNumber
+        outline = None if self._unused_depth else self._outline_of(tag, line)
+        if outline is not None:
+            self._open.append(element := Element(tag, attributes, line, outline))
+            if outline is TEXT:
+                self._parser.CharacterDataHandler = element.pieces.append
+            return
+        self._unused_depth += 1
+        self._unused_left -= 1
+        if self._unused_left < 0:
+            raise fault(
+                line,
+                f"over {_MOST_UNUSED:,} elements, such as <{tag[:40]}>, are no part of a network;"
+                " remove them",
+            )
+
+    def _outline_of(self, tag: str, line: int) -> Outline | None:
+        if self._open:
+            outer = self._open[-1]
+            if outer.outline is TEXT:
+                raise fault(outer.line, f"<{outer.tag}> must hold only text; write '<' as '&lt;'")
+            return outer.outline.get(tag.lower(), outer.outline.get("*"))
+        if tag.lower() != self._root.lower():
+            raise fault(
+                line,
+                f"expected <{self._root}>, but found <{tag}>; the name of a <BIF> file must end in"
+                " .xmlbif, and that of a <smile> file in .xdsl",
+            )
+        return self._outline
+
+    def end(self, _: str) -> None:
+        if self._unused_depth:
+            self._unused_depth -= 1
+            return
+        element = self._open.pop()
+        self._parser.CharacterDataHandler = None
+        name, depth = element.tag.lower(), len(self._open)
+        if depth > _RECORD_DEPTH:
+            record, key = self._open[-1], (name, element.attributes.get("id"), element.text)
+            if key in self._fields:
+                repeated = f"<{element.tag}> {(key[1] or key[2])[:40]!r}"
+                raise fault(element.line, f"<{record.tag}> holds {repeated} more than once")
+            self._fields.add(key)
+            record.children.setdefault(name, []).append(element)
+        elif depth == _RECORD_DEPTH:
+            self._fields.clear()
+            self._unused_left += _MORE_FOR_EACH_RECORD
+            self._take(element)
+        elif depth and self.sections.setdefault(name, element) is not element:
+            raise fault(element.line, f"the file has a second <{element.tag}>")
+
+
+def parse(
+    content: bytes, root: str, outline: Outline, take: Callable[[Element], None]
+) -> dict[str, Element]:
+    """Pass each record to `take`: an element two levels below `root`, with its fields.
+
+    Return the sections, which lie between the two, by their tags.
+    """
     parser = expat.ParserCreate()
     parser.buffer_text = True
     parser.specified_attributes = True  # a DTD's defaults could multiply text as entities do
-    path = [Element("", {}, 1)]
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        element = Element(tag.rpartition(":")[2], attributes, parser.CurrentLineNumber)
-        path[-1].children.append(element)
-        path.append(element)
+    records = _Records(parser, root, outline, take)
 
     def refuse_entity(name: str, *_: object) -> None:
         raise fault(
@@ -53,9 +131,7 @@ def parse(content: bytes, root: str) -> Element:
             " read other files; write out its text",
         )
 
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: path.pop()
-    parser.CharacterDataHandler = lambda text: path[-1].pieces.append(text)
+    parser.StartElementHandler, parser.EndElementHandler = records.start, records.end
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
         parser.Parse(content, True)
@@ -69,11 +145,6 @@ def parse(content: bytes, root: str) -> Element:
         ) from None
     except (LookupError, ValueError) as error:
         raise fault(1, f"cannot read the XML's encoding ({error}); save it as UTF-8") from None
-    [top] = path.pop().children  # or the parser's cycles would keep the tree alive
-    if top.tag.lower() != root.lower():
-        raise fault(
-            top.line,
-            f"expected <{root}>, but found <{top.tag}>; the name of a <BIF> file must end in"
-            " .xmlbif, and that of a <smile> file in .xdsl",
-        )
-    return top
+    finally:  # or the parser's cycles would keep the records alive
+        parser.StartElementHandler = parser.EndElementHandler = parser.CharacterDataHandler = None
+    return records.sections

@@ -5,31 +5,45 @@ import re
 from collections.abc import Iterator
 
 from bncount.core.labels import States
-from bncount.formats.draft import Draft, unsupported
+from bncount.formats.draft import Draft, second_table, unsupported
 from bncount.formats.writing import spelled_rows
-from bncount.formats.xml_tree import parse
+from bncount.formats.xml_tree import TEXT, Element, parse
 from bncount.model import Model
 
 # XML cannot hold control characters, and readers trim white space.
 NAME = LABEL = re.compile(r"(?!\s)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]+(?<!\s)")
 
+_FIELDS = {"variable": ["name", "outcome"], "definition": ["for", "given", "table"]}
+_OUTLINE = {"network": {record: dict.fromkeys(tags, TEXT) for record, tags in _FIELDS.items()}}
+
 
 def read(content: bytes) -> Model:
-    network, draft = parse(content, "BIF").one("NETWORK"), Draft()
-    for variable in network.all("VARIABLE"):
-        node = variable.one("NAME").text
-        kind = variable.attributes.get("TYPE", variable.attributes.get("type", "nature")).lower()
-        if kind not in ("nature", "chance", "discrete"):
-            raise unsupported(variable.line, node, kind)
-        draft.add_node(node, [outcome.text for outcome in variable.all("OUTCOME")], variable.line)
-    tables = {}
-    for definition in network.all("DEFINITION"):
-        node = definition.one("FOR").text
+    draft = Draft()
+    definitions: dict[str, Element] = {}  # they may come before their variables
+
+    def take(record: Element) -> None:
+        if record.tag.lower() == "variable":
+            _add_variable(draft, record)
+            return
+        node = record.one("FOR").text
+        if (first := definitions.setdefault(node, record)) is not record:
+            raise second_table(record.line, node, first.line)
+
+    parse(content, "BIF", _OUTLINE, take)
+    for node, definition in definitions.items():
         draft.add_family(node, [given.text for given in definition.all("GIVEN")], definition.line)
-        tables[node] = definition.one("TABLE").span
-    for node, table in tables.items():
-        draft.add_table(node, draft.cells(node, table), table.line)
+    for node, definition in definitions.items():
+        table = definition.one("TABLE").span
+        draft.add_table(node, draft.probabilities(node, table), table.line)
     return draft.model()
+
+
+def _add_variable(draft: Draft, variable: Element) -> None:
+    node = variable.one("NAME").text
+    kind = variable.attributes.get("TYPE", variable.attributes.get("type", "nature")).lower()
+    if kind not in ("nature", "chance", "discrete"):
+        raise unsupported(variable.line, node, kind)
+    draft.add_node(node, [outcome.text for outcome in variable.all("OUTCOME")], variable.line)
 
 
 def write(model: Model, states: States) -> Iterator[str]:
@@ -49,4 +63,6 @@ def write(model: Model, states: States) -> Iterator[str]:
 
 
 def _element(tag: str, text: object) -> str:
-    return f"  <{tag}>{html.escape(str(text), quote=False)}</{tag}>\n"
+    # pyAgrum would join two plain spaces into one.
+    escaped = html.escape(str(text), quote=False).replace("  ", "&#32;&#32;")
+    return f"  <{tag}>{escaped}</{tag}>\n"
