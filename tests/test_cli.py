@@ -1,5 +1,6 @@
 """The command: its results, its errors, and how it ends."""
 
+import errno
 import io
 import json
 import os
@@ -9,6 +10,8 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
+from contextlib import ExitStack
 from doctest import ELLIPSIS, NORMALIZE_WHITESPACE, OutputChecker
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +26,7 @@ from helpers import run_python
 import bncount as bn
 from bncount.cli import main
 from bncount.cli.arguments import COMMANDS
+from bncount.core.errors import warn_of_data
 from bncount.demo import garden
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -50,7 +54,7 @@ def run(capsys):
     def run(line):
         assert main(shlex.split(line)) == 0
         out, err = capsys.readouterr()
-        assert err == ""
+        assert re.fullmatch("(bncount \\w+: nothing was saved; .*\n)?", err)
         return json.loads(out, parse_constant=pytest.fail) if "--json" in line else out
 
     return run
@@ -266,6 +270,76 @@ def test_an_input_is_known_through_links_folders_and_redirection(capsys, monkeyp
     assert capsys.readouterr().err.count("is also an input") == 2
 
 
+@pytest.mark.parametrize(
+    ("line", "note"),
+    [
+        ("update model.npz xy.csv", "add -o FILE, or -o model.npz --force to replace the model"),
+        ("update model.npz xy.csv --force --json", "add -o FILE, or -o model.npz --force .*"),
+        ("merge counts.npz model.npz --json", "add -o FILE"),
+        (f"fit {XY} xy.csv", "add -o FILE"),
+        (f"fit {XY} gap.csv --em", "add -o FILE"),
+        (f"count {XY} xy.csv", "add -o FILE"),
+        (f"fit {XY} xy.csv --json", None),
+        ("update model.npz xy.csv -o -", None),
+        ("update model.npz xy.csv -o new.npz", None),
+    ],
+)
+def test_a_command_that_saves_nothing_says_so(line, note, capsys):
+    words = shlex.split(line)
+    assert main(words) == 0
+    expected = f"bncount {words[0]}: nothing was saved; {note}\n" if note else ""
+    assert re.fullmatch(expected, capsys.readouterr().err)
+
+
+def test_a_data_warning_is_one_line_and_the_command_goes_on(capsys, monkeypatch):
+    def doubtful(*arguments, **options):
+        warn_of_data("'X' has the label 'a\nb'; list the labels in states=")
+        warnings.warn("of another kind", FutureWarning, stacklevel=1)
+        return bn.count(*arguments, **options)
+
+    monkeypatch.setattr("bncount.cli.learning.count", doubtful)
+    with pytest.warns(FutureWarning):
+        assert main(shlex.split(f"count {XY} xy.csv -o out.npz")) == 0
+    told = "bncount count: warning: 'X' has the label 'a\\nb'; list the labels in --states\n"
+    assert (capsys.readouterr().err, bn.load("out.npz")) == (told, bn.load("counts.npz"))
+
+
+@on_posix
+def test_commands_that_rewrite_one_file_at_once_lose_no_rows():
+    def start(line):
+        command = [*COMMAND, *line.split(), "--force"]
+        return stack.enter_context(
+            subprocess.Popen(command, text=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        )
+
+    os.mkfifo("slow.csv")
+    os.symlink("model.npz", "link.npz")
+    with ExitStack() as stack:
+        first = start("update model.npz slow.csv -o model.npz")
+        with open("slow.csv", "w") as slow:  # this returns once the first has read the model
+            others = [
+                start("update link.npz new.csv -o link.npz"),
+                start("update model.npz odd.csv -o model.npz"),
+            ]
+            notes = [process.stderr.readline() for process in others]
+            slow.write("X,Y\nq,0\n")
+        assert [process.wait(120) for process in (first, *others)] == [0, 0, 0]
+    assert all("waiting for another command" in note for note in notes)
+    assert bn.load("model.npz").counts["X"] == bn.Table([4, 2, 1, 1], {"X": [*"abqz"]})
+
+
+@on_posix
+def test_without_locks_only_replacing_an_input_is_refused(capsys, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert main("merge model.npz model.npz -o counts.npz".split()) == 0
+    assert main("merge counts.npz model.npz -o counts.npz --force".split()) == 1
+    assert "No locks" in capsys.readouterr().err
+    assert bn.load("counts.npz").n_rows == 8
+
+
 def test_a_missing_package_gives_the_install_command(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.font_manager", None)
     assert main("show model.npz --plot a.png".split()) == 1
@@ -360,7 +434,7 @@ def test_the_manual_s_examples_print_what_it_says(capsys):
             words = shlex.split(stage.removesuffix(" > /dev/null"))[1:]
             status = main(["piped" if word == "-" else word for word in words])
             out, err = capsys.readouterr()
-            assert bool(status) == bool(err)
-            found = err + ("" if stage.endswith("/dev/null") else out)
+            assert bool(status) == bool(err) or "nothing was saved" in err
+            found = ("" if stage.endswith("/dev/null") else out) + err
         flags = ELLIPSIS | NORMALIZE_WHITESPACE
         assert OutputChecker().check_output(expected, found, flags), f"{line}\n{found}"

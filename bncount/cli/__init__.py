@@ -3,13 +3,15 @@
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
 from bncount.cli.arguments import parse
-from bncount.cli.messages import MISTAKES, one_line
+from bncount.cli.messages import MISTAKES, one_line, tell
+from bncount.core.errors import DataWarning
 
 _STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 _CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
@@ -25,7 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         run = getattr(import_module(options.module), f"run_{options.command}")
         try:
-            with _on_stop_signals(_stop):
+            with _on_stop_signals(_stop), _warnings_told(options.command), ExitStack() as locks:
+                options.locks = locks
                 run(options)
                 sys.stdout.flush()
         except _Stopped as stop:
@@ -34,11 +37,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _drop_unwritten_output()
             return _CLOSED_PIPE
         except MISTAKES as error:
-            message = one_line(error, options.command)
-            print(f"bncount {options.command}: {message}", file=sys.stderr)
+            tell(options.command, one_line(error, options.command))
             _drop_unwritten_output()
             return 1
     return 0
+
+
+@contextmanager
+def _warnings_told(command: str) -> Iterator[None]:
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, *details: Any, **more: Any) -> None:
+        if isinstance(message, DataWarning):
+            tell(command, f"warning: {one_line(message, command)}")
+        else:
+            show_other(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", DataWarning)
+        warnings.showwarning = show
+        yield
 
 
 def _stop(number: int, frame: object) -> None:

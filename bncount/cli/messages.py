@@ -1,12 +1,13 @@
 """Words the library's errors for someone at a shell."""
 
 import re
+import sys
 
 MISTAKES = (ValueError, OSError, OverflowError, MemoryError, ModuleNotFoundError)
 
 _KEYWORDS = (
     "columns|delimiter|forbidden|given|hidden|impossible|max_cells|max_iter|max_parents|missing"
-    "|na_values|prior|required|start|states|tol|unknown"
+    "|na_values|prior|required|start|states|tol|unknown|weights"
 )
 # A keyword stands after a space, while users' own text follows a quote.
 _KEYWORD = re.compile(rf"(?<!\S)({_KEYWORDS})=(?:'(\w+)'|([\d,]*\d)|(?![^\s;,.)]))")
@@ -28,6 +29,10 @@ _SCORE_PHRASES = {
     "'available' to count each family on the rows where it is complete": "'sum' to sum it out",
     "declare it in states= or leave": "leave",
 }
+
+
+def tell(command: str, line: str) -> None:
+    print(f"bncount {command}: {line}", file=sys.stderr)
 
 
 def one_line(error: BaseException, command: str) -> str:

@@ -3,15 +3,18 @@
 import json
 import math
 import os
+import shlex
 import stat
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from bncount.cli.inputs import files_read
+from bncount.cli.locking import locked
+from bncount.cli.messages import printable, tell
 from bncount.core.display import counted, shown
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name
@@ -25,7 +28,7 @@ Figures = Mapping[str, Any]
 
 
 def destination(options: Namespace, suffixes: Sequence[str]) -> Path | None:
-    """The file to write, or None for standard output. Call it before any long work."""
+    """The file to write, or None for standard output. Call it before reading any input."""
     inputs = list(files_read(options))
     if options.output in (None, "-"):
         with suppress(OSError):  # a stream in memory has no file
@@ -43,6 +46,11 @@ def destination(options: Namespace, suffixes: Sequence[str]) -> Path | None:
     if path.exists():
         if not path.is_file():
             raise ValueError(f"cannot write {path}: it is there already, and is not a plain file")
+        # Any other command that writes it waits until this one has read and replaced it.
+        waiting = printable(f"waiting for another command that is writing {path}")
+        # Some file systems have no locks. Without --force no input is replaced, so we can go on.
+        with nullcontext() if options.force else suppress(OSError):
+            options.locks.enter_context(locked(path, lambda: tell(options.command, waiting)))
         if not options.force:
             advice = "choose another name, or pass --force"
             if options.command == "fit" and options.data and path.suffix == ".npz":
@@ -82,6 +90,13 @@ def deliver(
         save(result, path)
     tables = {} if path else {node: result[node] for node in result.graph.nodes}
     print_network(options, result, tables, figures)
+    # The JSON of a fit or a count is the whole result. The other two seem to change a file.
+    if options.output is None and (not options.json or options.command in ("update", "merge")):
+        advice = "add -o FILE"
+        if options.command == "update":
+            advice += f", or -o {shlex.quote(options.model)} --force to replace the model"
+        sys.stdout.flush()  # so that the note is not lost above the tables
+        tell(options.command, printable(f"nothing was saved; {advice}"))
 
 
 def print_network(
