@@ -1,5 +1,7 @@
 """Edge lists as people and programs save them."""
 
+import tracemalloc
+
 import pytest
 
 import bncount as bn
@@ -82,6 +84,8 @@ def test_names_stay_as_written(read, text, edges, lone):
         ("My network\na,b\n", "line 1 has no ','"),
         ("cause,effect\n", "names no nodes"),
         ("[a][b|a][b]", "twice"),
+        ("a,b\na,b\n# note\nc\n", "line 4 has no ','"),
+        pytest.param("a,b\n" + "a," * 40_000, "line 2 has over 65,536 characters", id="long"),
         ("é,b".encode("cp1252"), "UTF-8"),
         ("a,b".encode("utf-16-le"), "UTF-8"),
     ],
@@ -89,3 +93,13 @@ def test_names_stay_as_written(read, text, edges, lone):
 def test_what_is_unclear_is_refused_by_file_and_line(read, text, message):
     with pytest.raises(bn.DataError, match=f"edges: .*{message}"):
         read(text)
+
+
+def test_repeated_lines_take_no_memory_of_their_own(read):
+    text = "a,b\n" * 250_000
+    tracemalloc.start()
+    try:
+        assert read(text) == bn.Graph([("a", "b")])
+        assert tracemalloc.get_traced_memory()[1] < 25 * len(text)
+    finally:
+        tracemalloc.stop()

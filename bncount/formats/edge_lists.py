@@ -3,10 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain, pairwise, product
+from operator import indexOf
 from pathlib import Path
-from typing import NamedTuple
 
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph
@@ -15,33 +15,16 @@ from bncount.data.csv_escapes import escaped, unescaped
 from bncount.data.spelling import Spelling
 
 _MOST_CHARACTERS = 2**24
-_SEARCHED_LINES = 100
+_LONGEST_LINE = 2**16
+_SEARCHED_LINES = 100  # for a header
 _DELIMITERS = "\t,;| "
 _BLANK = _DELIMITERS + '"'
-_HEADERS = [
-    ("from", "to"),
-    ("parent", "child"),
-    ("source", "target"),
-    ("source", "destination"),
-    ("src", "dst"),
-    ("cause", "effect"),
-    ("tail", "head"),
-]
+_HEADERS = "from,to parent,child source,target source,destination src,dst cause,effect tail,head"
 _OUR_HEADER = ["parent", "child"]
 _QUOTED = re.compile(r'"[^"]*"')
 _NOTE = re.compile(r"\s*(#|```|sep=.$)")  # a comment, a Markdown fence, or Excel's hint
 _REMARK = re.compile(r"""("[^"]*")| #.*| \{(?:\}|'.*)""")  # a comment, or networkx's attributes
-_ARROW = re.compile(r'"[^"]*"|(?<!-)(<-++>|(?<= )o-[o>]|-++>|<-++|(?<= )--++(?= )|→|←)')
-
-_Entry = list[str]  # a lone node, or a parent and its child
-
-
-class _Line(NamedTuple):
-    number: int
-    text: str
-
-    def error(self, problem: str) -> DataError:
-        return DataError(f"line {self.number} {problem}: {self.text.strip()[:80]!r}")
+_ARROW = re.compile(r"(?<!-)(?:<-++>|(?<= )o-[o>]|-++>|<-++|(?<= )--++(?= )|→|←)")
 
 
 def read_graph(path: Path) -> Graph:
@@ -55,21 +38,25 @@ def read_graph(path: Path) -> Graph:
 def read_edges(path: Path) -> tuple[Sequence[tuple[Name, Name]], Sequence[Name]]:
     """The edges, which may form cycles, and the nodes."""
     try:
-        lines = _lines(path)
-        if re.fullmatch(r"\[.*\]", whole := "".join(line.text.strip() for line in lines)):
-            graph = Graph.from_string(whole)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_CHARACTERS + 1)
+        if "\0" in text:
+            raise UnicodeError("it holds zero bytes")
+        if len(text) > _MOST_CHARACTERS:
+            raise ValueError(f"the text has over {_MOST_CHARACTERS:,} characters; is this data?")
+        lines = list(filter(_has_content, dict.fromkeys(io.StringIO(text))))  # each only once
+        if lines and lines[0].lstrip()[0] == "[" and lines[-1].rstrip()[-1] == "]":
+            graph = Graph.from_string(
+                "".join(map(str.strip, filter(_has_content, io.StringIO(text))))
+            )
             return graph.edges, graph.nodes
-        entries = _with_header(lines)
-        if entries is None:
-            lines = [line._replace(text=_REMARK.sub(r"\1", line.text)) for line in lines]
-            has_arrows = any(any(_ARROW.findall(line.text)) for line in lines)
-            entries = list(_with_arrows(lines) if has_arrows else _in_columns(lines))
-        if not entries:
-            raise DataError("the file names no nodes")
-        edges = [(entry[0], entry[1]) for entry in entries if len(entry) == 2]
-        return edges, list(chain(*entries))
+        entries = _entries(lines, text)
+        if not (nodes := list(chain(*entries))):
+            raise ValueError("the file names no nodes")
+        return [(entry[0], entry[1]) for entry in entries if len(entry) == 2], nodes
     except ValueError as error:
-        raise DataError(f"{path}: {error}") from None
+        cause = f"the text is not UTF-8 ({error})" if isinstance(error, UnicodeError) else error
+        raise DataError(f"{path}: {cause}") from None
 
 
 def edge_list(graph: Graph) -> str:
@@ -90,102 +77,96 @@ def edge_list(graph: Graph) -> str:
     return text.getvalue()
 
 
-def _lines(path: Path) -> list[_Line]:
-    """The lines that are neither blank nor comments."""
+def _has_content(line: str) -> bool:
+    return bool(line.strip().strip(_BLANK)) and not _NOTE.match(line)
+
+
+def _entries(lines: list[str], text: str) -> dict[tuple[str, ...], None]:
+    """Each lone node, and each parent with its child, once."""
+    entries: dict[tuple[str, ...], None] = {}
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MOST_CHARACTERS + 1)
-        if "\0" in text:
-            raise UnicodeError("it holds zero bytes")
-    except UnicodeError as error:
-        raise DataError(f"an edge list must be UTF-8 text, and this is not ({error})") from None
-    if len(text) > _MOST_CHARACTERS:
-        raise DataError(f"an edge list has at most {_MOST_CHARACTERS:,} characters; is this data?")
-    lines = (_Line(*each) for each in enumerate(text.split("\n"), 1))
-    return [x for x in lines if x.text.strip(_BLANK) and not _NOTE.match(x.text)]
+        if len(line := max(lines, key=len, default="")) > _LONGEST_LINE:
+            raise ValueError(f"has over {_LONGEST_LINE:,} characters")
+        if header := _header(lines):
+            start, mark, heads, pair = header
+            width = len(_cells(lines[start], mark))
+            for line in lines[:start]:  # a title, unless the header is really an edge too
+                cells = _cells(line, mark)
+                if len(cells) == width and all(c and " " not in c for c in cells):
+                    raise ValueError(
+                        "stands above what looks like a header; begin it with #, or if it is an"
+                        f" edge, begin the file with the line {f'parent{mark}child'!r}"
+                    )
+            for line in lines[start + 1 :]:
+                entries[_under_header(_cells(line, mark, strict=True), heads, pair)] = None
+            return entries
+        plain = {line: _REMARK.sub(r"\1", line) for line in lines}
+        bare = [_QUOTED.sub('""', line) for line in plain.values()]
+        has_arrows = any(map(_ARROW.search, bare))
+        uses = {" ": 0.5} | {mark: sum(mark in each for each in bare) for mark in _DELIMITERS[:-1]}
+        mark = max(uses, key=uses.__getitem__)  # a space only if no line has any other
+        for line in lines:
+            found = _with_arrows(plain[line]) if has_arrows else [_in_columns(plain[line], mark)]
+            entries |= dict.fromkeys(found)
+        return entries
+    except ValueError as error:
+        number = indexOf(io.StringIO(text), line) + 1
+        raise DataError(f"line {number} {error}: {line.strip()[:80]!r}") from None
 
 
-def _with_arrows(lines: list[_Line]) -> Iterator[_Entry]:
-    for line in lines:
-        text = line.text.strip().rstrip(",;")
-        arrows = [found for found in _ARROW.finditer(text) if found[1]]
-        ends = [0, *(end for arrow in arrows for end in arrow.span()), len(text)]
-        names = [text[a:b].strip() for a, b in zip(ends[::2], ends[1::2], strict=True)]
-        if not all(re.fullmatch(r'"[^"]+"|[^",;\t{}[\]]+', name) for name in names):
-            raise line.error("is not of the form 'parent -> child'; quote names with punctuation")
-        names = [name.strip('"') for name in names]
-        if not arrows:
-            yield names
-        for arrow, pair in zip(arrows, pairwise(names), strict=True):
-            if not re.fullmatch("-+>|<-+|→|←", arrow[1]):
-                raise line.error("has an edge without one direction")
-            yield list(pair[::-1] if arrow[1][0] in "<←" else pair)
-
-
-def _in_columns(lines: list[_Line]) -> Iterator[_Entry]:
-    bare = [_QUOTED.sub("", line.text) for line in lines]
-    mark = max(_DELIMITERS[:-1], key=lambda mark: sum(mark in text for text in bare))
-    mark = mark if any(mark in text for text in bare) else " "
-    for line, text in zip(lines, bare, strict=True):
-        if mark != " " and mark not in text:
-            raise line.error(f"has no {mark!r}; add one after a lone node, or put # before a note")
-        cells = _cells(line, mark)
-        is_number = [Spelling(cell).number is not None for cell in cells]
-        if len(cells) > 2 and is_number != [False, False, True]:  # an edge with a weight
-            raise line.error(
-                f"has {len(cells)} cells, where a parent and a child were expected; name those two"
-                " columns 'from' and 'to' in a header"
-            )
-        yield [unescaped(cell) for cell in cells[:2] if cell]
-
-
-def _with_header(lines: list[_Line]) -> list[_Entry] | None:
-    for (position, line), mark in product(enumerate(lines[:_SEARCHED_LINES]), _DELIMITERS):
-        heads = [cell.casefold() for cell in _cells(line, mark, strict=False)]
-        for pair in _HEADERS:
+def _header(lines: list[str]) -> tuple[int, str, list[str], list[str]] | None:
+    """Its position, its delimiter, its headings, and those of the parent and the child."""
+    for (start, line), mark in product(enumerate(lines[:_SEARCHED_LINES]), _DELIMITERS):
+        heads = _cells(line.casefold()[:_LONGEST_LINE], mark)
+        for pair in (pair.split(",") for pair in _HEADERS.split()):
             if set(pair) <= set(heads):
-                _refuse_edges_above(lines[:position], mark, len(heads))
-                return list(_under_header(lines[position + 1 :], mark, heads, pair))
+                rows = (_cells(line, mark) for line in lines[start + 1 :])
+                if all(len(r) == len(heads) + 1 and r[0].strip("[,]").isdigit() for r in rows):
+                    heads = ["", *heads]  # R gives its row numbers no heading
+                return start, mark, heads, pair
     return None
 
 
-def _refuse_edges_above(lines: list[_Line], mark: str, width: int) -> None:
-    """A title is skipped. What looks like an edge may be one, between nodes named like a header."""
-    for line in lines:
-        cells = _cells(line, mark, strict=False)
-        if len(cells) == width and all(cell and " " not in cell for cell in cells):
-            raise line.error(
-                "stands above what looks like a header; begin it with #, or if it is an edge,"
-                f" begin the file with the line {f'parent{mark}child'!r}"
-            )
-
-
-def _under_header(
-    lines: list[_Line], mark: str, heads: list[str], pair: tuple[str, str]
-) -> Iterator[_Entry]:
-    rows = [_cells(line, mark) for line in lines]
-    # R gives its row numbers no heading.
-    if all(len(cells) == len(heads) + 1 and cells[0].strip("[,]").isdigit() for cells in rows):
-        heads = ["", *heads]
-    for line, cells in zip(lines, rows, strict=True):
-        if len(cells) > len(heads):
-            raise line.error(f"has {len(cells)} cells, under the header {preview(heads)}")
-        if [cell.casefold() for cell in cells] != heads:  # as in files that were joined
-            by_head = dict(zip(heads, cells, strict=False))
-            if by_head.get("type", "").casefold() == "undirected":  # as Gephi marks it
-                raise line.error("has an edge without one direction")
-            yield [unescaped(by_head[head]) for head in pair if by_head.get(head)]
-
-
-def _cells(line: _Line, mark: str, strict: bool = True) -> list[str]:
+def _cells(line: str, mark: str, strict: bool = False) -> list[str]:
     """The cells up to the last that is not blank."""
-    try:
-        if strict and line.text.count('"') % 2:
-            raise csv.Error("a quote never closes")
-        text = line.text.strip(" ")
-        cells = [c.strip() for c in next(csv.reader([text], delimiter=mark, skipinitialspace=True))]
-    except csv.Error as error:
-        raise line.error(f"cannot be split into cells ({error})") from None
+    if strict and line.count('"') % 2:
+        raise ValueError("has a quote that never closes")
+    [row] = csv.reader([line.strip(" \n")], delimiter=mark, skipinitialspace=True)
+    cells = [cell.strip() for cell in row]
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _under_header(cells: list[str], heads: list[str], pair: list[str]) -> tuple[str, ...]:
+    if len(cells) > len(heads):
+        raise ValueError(f"has {len(cells)} cells, under the header {preview(heads)}")
+    if [cell.casefold() for cell in cells] == heads:  # as in files that were joined
+        return ()
+    by_head = dict(zip(heads, cells, strict=False))
+    if by_head.get("type", "").casefold() == "undirected":  # as Gephi marks it
+        raise ValueError("has an edge without one direction")
+    return tuple(unescaped(by_head[head]) for head in pair if by_head.get(head))
+
+
+def _in_columns(line: str, mark: str) -> tuple[str, ...]:
+    cells = _cells(line, mark, strict=True)
+    if mark != " " and mark not in _QUOTED.sub("", line):
+        raise ValueError(f"has no {mark!r}; add one after a lone node, or put # before a note")
+    if len(cells) > 2 and [Spelling(c).number is None for c in cells[:4]] != [True, True, False]:
+        raise ValueError(f"has {len(cells)} cells; name two columns 'from' and 'to' in a header")
+    return tuple(unescaped(cell) for cell in cells[:2] if cell)  # a third is networkx's weight
+
+
+def _with_arrows(line: str) -> list[tuple[str, ...]]:
+    line = line.strip().rstrip(",;")
+    arrows = list(_ARROW.finditer(_QUOTED.sub(lambda quoted: "x" * len(quoted[0]), line)))
+    ends = [0, *(end for arrow in arrows for end in arrow.span()), len(line)]
+    names = [line[a:b].strip() for a, b in zip(ends[::2], ends[1::2], strict=True)]
+    if not all(re.fullmatch(r'"[^"]+"|[^",;\t{}[\]]+', name) for name in names):
+        raise ValueError("is not of the form 'parent -> child'; quote names with punctuation")
+    if not all(re.fullmatch("-+>|<-+|→|←", arrow[0]) for arrow in arrows):
+        raise ValueError("has an edge without one direction")
+    pairs = zip(arrows, pairwise(name.strip('"') for name in names), strict=True)
+    edges = [pair[::-1] if arrow[0][0] in "<←" else pair for arrow, pair in pairs]
+    return [*edges] or [(names[0].strip('"'),)]
