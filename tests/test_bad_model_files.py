@@ -10,7 +10,7 @@ import pytest
 from random_models import SUFFIXES, plain_model
 
 import bncount as bn
-from bncount.formats import model_files
+from bncount.formats import model_files, xml_tree
 
 SOUND = bn.Model(
     "[a][b|a]", {"a": [*"xy"], "b": [*"uv"]}, {"a": [0.3, 0.7], "b": [[0.1, 0.9], [0.25, 0.75]]}
@@ -126,6 +126,44 @@ def test_sizes_past_the_limit_are_refused_before_allocation(
         with pytest.raises(bn.DataError, match=f"line {len(lines)}: .*{message}"):
             bn.load(path)
         assert tracemalloc.get_traced_memory()[1] < 10e6
+    finally:
+        tracemalloc.stop()
+
+
+VARIABLE = "<BIF><NETWORK><VARIABLE><NAME>a</NAME>"
+BLOCK = "variable a { type discrete[2] {x, y}; } probability (a) {"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start", "piece", "end", "message"),
+    [
+        (".xml", "<BIF><NETWORK>", "<a/>", "", "no part of a network"),
+        (".xml", "<BIF>", "<NETWORK/>", "", "a second <NETWORK>"),
+        (".xml", "<BIF><NETWORK>", "<VARIABLE/>", "", "needs one <NAME>"),
+        (".xml", VARIABLE, "<OUTCOME>x</OUTCOME>", "", "'x' more than once"),
+        (".xml", "<BIF><NETWORK>", "<DEFINITION><FOR>a</FOR></DEFINITION>", "", "already has"),
+        (".xdsl", '<smile><nodes><cpt id="a">', '<state id="x"/>', "", "'x' more than once"),
+        (".bif", "", "probability (a) {}", "", "already has a table"),
+        (".bif", BLOCK, "(x) 1 0;", "}", "already given"),
+        (".bif", BLOCK + "table", " .5", ";}", "numbers, but needs 2"),
+        (".bif", BLOCK + "default", " .5", ";}", "2 states, but the row has"),
+        (".bif", BLOCK + "(", "x)", "", "expected 'table'"),
+        (".bif", "variable a { type discrete[2] {", "xy,", "};}", "more than once"),
+        (".net", "net {} ", "potential (a) {}", "", "already has a table"),
+        (".net", "net {} node a { states = (", '"xy"', ");}", "more than once"),
+    ],
+)
+def test_a_file_of_endless_repeats_is_refused_in_little_memory(
+    tmp_path, monkeypatch, suffix, start, piece, end, message
+):
+    monkeypatch.setattr(xml_tree, "_MOST_UNUSED", 1000)
+    text = start + piece * (2**20 // len(piece)) + end
+    (path := tmp_path / f"repeats{suffix}.gz").write_bytes(gzip.compress(text.encode()))
+    tracemalloc.start()
+    try:
+        with pytest.raises(bn.DataError, match=message):
+            bn.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 12 * len(text)
     finally:
         tracemalloc.stop()
 

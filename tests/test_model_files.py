@@ -4,7 +4,9 @@ import datetime as dt
 import gzip
 import json
 import re
+import shutil
 import string
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from random_models import (
 )
 
 import bncount as bn
+from bncount.interop import from_pyagrum, to_pyagrum
 
 each_format = pytest.mark.parametrize("suffix", SUFFIXES)
 AWKWARD = [
@@ -267,3 +270,152 @@ def test_xdsl_deterministic_nodes_and_declared_encodings(folder):
 def test_line_ends_and_byte_order_marks_do_not_matter(folder, suffix, newline):
     text = saved(plain_model(0), folder, suffix).read_text().replace("\n", newline)
     assert_identical(loaded(text, folder, suffix, "utf-8-sig"), plain_model(0))
+
+
+def assert_close(found, model):
+    assert (found.graph, dict(found.states)) == (model.graph, dict(model.states))
+    for node in model.graph.nodes:
+        order = [found[node].names.index(name) for name in model[node].names]
+        values = found[node].values.transpose(order)
+        np.testing.assert_allclose(values, model[node].values, atol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", [".bif", ".bifxml", ".net", ".xdsl"])
+def test_what_pyagrum_writes_is_read_right(folder, suffix):
+    gum = pytest.importorskip("pyagrum")
+    models = list(map(plain_model, range(6)))
+    assert any(model[node].values.ndim == 4 for model in models for node in model.states)
+    for model in models:
+        gum.saveBN(to_pyagrum(model), path := str(folder / f"theirs{suffix}"))
+        assert_close(bn.load(path), model)
+
+
+AGRUM_XDSL = """<smile><nodes>
+    <cpt id="a"><state id="0"/><state id="1"/><probabilities>.5 .5</probabilities></cpt>
+    <cpt id="b"><state id="0"/><state id="1"/><probabilities>.5 .5</probabilities></cpt>
+    <cpt id="c"><state id="0"/><state id="1"/><parents>a b</parents>
+    <probabilities>.1 .9 .3 .7 .2 .8 .4 .6</probabilities></cpt></nodes>
+    <extensions><genie app="{}"/></extensions></smile>"""
+
+
+def test_the_order_of_an_xdsl_table_depends_on_who_wrote_it(folder):
+    def row(program):
+        return loaded(AGRUM_XDSL.format(program), folder, ".xdsl")["c"].values[0, 1].tolist()
+
+    assert row("GeNIe 4.1") == [0.3, 0.7]
+    assert row("aGrUM 3.3.1") == row("aGrUM 1.17.2") == [0.2, 0.8]
+    with pytest.warns(UserWarning, match=r"'aGrUM 3\.10\.0' was read that way.*\.bifxml"):
+        assert row("aGrUM 3.10.0") == [0.2, 0.8]
+
+
+def test_pyagrum_s_net_files_with_intervals_and_numbers(folder):
+    gum = pytest.importorskip("pyagrum")
+    network = gum.fastBN("a[-1.5,0,2.5,1e7]->b{-1|5}<-c{<=5|>5};d+[0,1,2,3]->b")
+    gum.saveBN(network, path := str(folder / "theirs.net"))
+    assert bn.load(path).states["a"] == ("[-1.5;0[", "[0;2.5[", "[2.5;1e+07]")
+    assert_close(bn.load(path), from_pyagrum(network))
+
+
+@pytest.mark.parametrize("suffix", [".bif", ".bifxml", ".net"])
+def test_a_name_that_is_a_keyword_is_refused_or_read_by_pyagrum(folder, suffix):
+    gum = pytest.importorskip("pyagrum")
+    refused = set()
+    for name in """type table data net network variable probability property discrete default node
+        potential states label name class continuous decision utility Table datas""".split():
+        model = random_model(0, {name: ["x", "y"], "other": ["x", "y"]})
+        try:
+            assert_pyagrum_holds(gum.loadBN(str(saved(model, folder, suffix))), model, 1e-7)
+        except bn.DataError as error:
+            assert re.search(rf"{name!r}, which is one of its keywords.*\.xmlbif", str(error))
+            refused.add(name)
+    assert len(refused) == {".bif": 8, ".bifxml": 0, ".net": 4}[suffix]
+
+
+def test_pyagrum_keeps_our_repeated_spaces(folder):
+    gum = pytest.importorskip("pyagrum")
+    model = random_model(0, {"a  b": ["c   d", "c d"]})
+    assert_pyagrum_holds(gum.loadBN(str(saved(model, folder, ".bifxml"))), model)
+
+
+CITIES = bn.fit(
+    "[city][only][size|city][mix|city:size]",
+    {
+        "city": ["New York", "Rome", "Rome"],
+        "only": ["just one"] * 3,
+        "size": ["very big", "big", "very big"],
+        "mix": ["a", "b", "b"],
+    },
+)
+
+
+def test_bif_labels_with_spaces_have_no_quotes(folder):
+    path = saved(CITIES, folder, ".bif")
+    assert "{ New York, Rome }" in path.read_text() and '"' not in path.read_text()
+    assert_identical(bn.load(path), CITIES)
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="it needs R with bnlearn")
+@pytest.mark.parametrize("kind", ["bif", "net"])
+def test_r_reads_labels_with_spaces(folder, kind):
+    code = f"""if (!requireNamespace("bnlearn")) quit(status = 77)
+        fitted <- bnlearn::read.{kind}(commandArgs(TRUE))
+        cat(fitted$size$prob["very big", ], dimnames(fitted$size$prob)$city, sep = "|")"""
+    command = ["Rscript", "-e", code, saved(CITIES, folder, f".{kind}")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 77:
+        pytest.skip("it needs R with bnlearn")
+    assert done.stdout == "1|0.5|New York|Rome"
+
+
+@each_format
+def test_bytes_that_are_not_text_are_refused(folder, suffix):
+    with pytest.raises(bn.DataError, match=r"b'\\xff' of 'X', which is not UTF-8.*\.npz"):
+        saved(random_model(0, {"X": [b"\xff", b"n"]}), folder, suffix)
+
+
+def with_row(row, form):
+    """A file whose node b has `row` twice."""
+    cells, labels = row.split(), [f"s{i}" for i in range(len(row.split()))]
+    if form == "xml":
+        outcomes = "".join(f"<OUTCOME>{label}</OUTCOME>" for label in labels)
+        return f"""<BIF><NETWORK><VARIABLE><NAME>b</NAME>{outcomes}</VARIABLE>
+            <DEFINITION><FOR>b</FOR><TABLE>{row}</TABLE></DEFINITION></NETWORK></BIF>"""
+    by_column = " ".join(f"{cell} {cell}" for cell in cells)
+    table = f"(x) {row}; default {row};" if form == "rows.bif" else f"table {by_column};"
+    return f"""variable a {{ type discrete[2] {{x, y}}; }} probability (a) {{ table 1 0; }}
+        variable b {{ type discrete[{len(cells)}] {{{" ".join(labels)}}}; }}
+        probability (b | a) {{ {table} }}"""
+
+
+@pytest.mark.parametrize("form", ["xml", "rows.bif", "table.bif"])
+def test_rounding_is_judged_by_the_digits_written(folder, form):
+    for row in "0.33 " * 3, "0.167 " * 6, ".17 " * 6, "0.13 0.88", "3.3e-1 " * 3, "0.5 0.17 0.34 0":
+        cells = np.array(row.split(), float)
+        found = loaded(with_row(row, form), folder, f".{form}")["b"].values.reshape(-1, len(cells))
+        np.testing.assert_allclose(found[-1], cells / cells.sum(), rtol=1e-15)
+    slips = ["0.5 0.6", "0.3 0.3 0.3", "1 1 0", "0.330 " * 3, "0.25 0.77", "0.52 0.51" + " 0" * 9]
+    for row in *slips, "0.51" + " 0.00" * 100:
+        with pytest.raises(bn.DataError, match="sums to"):
+            loaded(with_row(row, form), folder, f".{form}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "property note = one\n two\n\n table of three;",
+        'property "note = one;\n table 1 0;" ;',
+        "property position =\n (10, 20);",
+        "property shape = {\n (1, 2),\n (3, 4)\n};",
+        "property source = http://example.org/a;\n",
+        "property one = 1\n property two = 2\n",
+    ],
+)
+def test_a_bif_property_runs_to_its_semicolon_or_the_next_statement(folder, text):
+    content = f"""network n {{ {text} }}
+        variable a {{ {text} type discrete[2] {{x, y}}; {text} }}
+        variable b {{ type discrete[2] {{x, y}}; }}
+        probability (a) {{ {text} table .25 .75; }}
+        probability (b | a) {{ {text} (x) 0 1; {text} default 1 0; {text} }}"""
+    model = loaded(content, folder, ".bif")
+    assert model["a"].values.tolist() == [0.25, 0.75]
+    assert model["b"].values.tolist() == [[0, 1], [1, 0]]

@@ -31,7 +31,7 @@ _TYPE = statement(rf"type discrete \[ ([0-9]{{1,30}}) \] \{{({up_to('{}')})\}} ;
 _PROBABILITY = statement(rf"probability \(({up_to('{};|')})(?:\|({up_to('{};')}))?\{{")
 # A property runs to its semicolon. Some programs leave that out, so a line that starts another
 # statement ends it too. Brackets start a row, unless what follows them cannot be a number.
-_NEXT = r"property\b|type discrete|(?:table|default) [-+.\d]|\}(?! ;)|\((?![^;()]*+\) [;,)A-Za-z])"
+_NEXT = r"property\b|type discrete|(?:table|default) [-+.\d]|\}(?! ;)|\((?![^;()]*+\) [;,)}A-Za-z])"
 _PROPERTIES = statement(rf'(?:property\b(?:[^";\n]++|{STRING}|\n (?!{_NEXT}))*+;? )++')
 _FUNCTION = re.compile(r"property\s++function[\s=]++(\w++)\s*(?:;|$)", re.MULTILINE)
 # A label may hold brackets; the one that closes the setting has only numbers after it.
