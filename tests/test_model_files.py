@@ -419,3 +419,11 @@ def test_a_bif_property_runs_to_its_semicolon_or_the_next_statement(folder, text
     model = loaded(content, folder, ".bif")
     assert model["a"].values.tolist() == [0.25, 0.75]
     assert model["b"].values.tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("label", ["other (rare)", "50%"])
+def test_a_net_label_that_r_would_silently_cut_short_is_refused(folder, label):
+    with pytest.raises(bn.DataError, match=r"the last label .* which R would cut short.*\.xmlbif"):
+        saved(random_model(0, {"X": ["a", label]}), folder, ".net")
+    model = random_model(0, {"X": [label, "a"]})
+    assert_identical(bn.load(saved(model, folder, ".net")), model)

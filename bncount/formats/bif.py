@@ -11,7 +11,7 @@ import numpy as np
 from bncount.core.errors import preview
 from bncount.core.labels import States
 from bncount.formats.draft import Draft, second_table, unsupported
-from bncount.formats.numbers import probability_rows, word_count
+from bncount.formats.numbers import numbers, probability_rows, word_count
 from bncount.formats.scanner import STRING, Scanner, statement, up_to, words
 from bncount.formats.spans import Span, fault, find_names
 from bncount.formats.writing import spelled_rows
@@ -86,6 +86,8 @@ def _items(text: str, known: Container[str] = ()) -> list[str]:
     if '"' in text:
         return words(text)
     if "," in text:
+        if len(text) < 1000:  # the usual case, done faster
+            return [item for item in map(str.strip, text.split(",")) if item]
         return find_names(_BETWEEN_COMMAS, text)
     return [text.strip()] if text.strip() in known else find_names(_BETWEEN_SPACES, text)
 
@@ -118,6 +120,8 @@ def _read_block(scanner: Scanner, block: _Block) -> _Block:
                     line, f"the row ({found[1][:80]}) was already given on line {first.line}"
                 )
             block.rows[found[1]] = Span(found[2].replace(",", " "), line)
+        elif scanner.take(_END):
+            return block
         elif found := scanner.take(_CELLS):
             if found[1] in block.whole:
                 raise fault(line, f"this block has a second {found[1]!r}")
@@ -128,8 +132,9 @@ def _read_block(scanner: Scanner, block: _Block) -> _Block:
                 line += found[0].count("\n", 0, function.start())
                 raise unsupported(line, block.head[0].strip(), f"noisy-{function[1]}")
         else:
-            scanner.expect(_END, "'table', 'default' or '(STATES)' with numbers and ';', or '}'")
-            return block
+            raise scanner.unexpected(
+                "'table', 'default' or '(STATES)' with numbers and ';', or '}'"
+            )
 
 
 def _add_table(draft: Draft, node: str, block: _Block) -> None:
@@ -150,8 +155,9 @@ def _add_table(draft: Draft, node: str, block: _Block) -> None:
     if not default and len(lines) < math.prod(sizes):
         absent = next(row for row in count() if row not in lines)
         raise fault(block.line, f"{draft.row_name(node, absent)} is missing")
-    given = probability_rows(spans, width)
-    rows = np.tile(given[-1], (math.prod(sizes), 1))
+    given = probability_rows(numbers(spans), spans, width)
+    rows = np.empty((math.prod(sizes), width))
+    rows[:] = given[-1]  # the default, if there is one
     rows[list(lines)] = given[: len(lines)]
     draft.add_table(node, rows, spans[-1].line, row_lines=lines)
 

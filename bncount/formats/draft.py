@@ -11,7 +11,7 @@ from bncount.core.graph import Graph
 from bncount.core.labels import declared_labels
 from bncount.core.limits import MAX_CELLS
 from bncount.counting import MOST_PARENTS
-from bncount.formats.numbers import probability_rows, word_count
+from bncount.formats.numbers import numbers, probability_rows, word_count
 from bncount.formats.spans import NOT_UTF8, UNDECODED, Span, fault
 from bncount.model import ROW_SUM_TOLERANCE, Model
 
@@ -37,6 +37,7 @@ class Draft:
     def __init__(self) -> None:
         self.states: dict[str, tuple[str, ...]] = {}
         self.parents: dict[str, Sequence[str]] = {}
+        self._shapes: dict[str, list[int]] = {}
         self._tables: dict[str, np.ndarray] = {}
         self._lines: dict[str, int] = {}  # of each node's family or, until then, of the node
         self._table_lines: dict[str, tuple[int, Mapping[int, int]]] = {}
@@ -65,6 +66,7 @@ class Draft:
                 line, f"{node!r} has {len(parents)} parents, over the limit of {MOST_PARENTS}"
             )
         self.parents[node], self._lines[node] = parents, line
+        self._shapes[node] = [len(self.states[name]) for name in (*parents, node)]
         cells = math.prod(self.shape(node))
         self._cells += cells
         if self._cells > MAX_CELLS:
@@ -75,22 +77,23 @@ class Draft:
             )
 
     def shape(self, node: str) -> list[int]:
-        return [len(self.states[name]) for name in (*self.parents[node], node)]
+        return self._shapes[node]
 
-    def check_size(self, node: str, span: Span) -> None:
-        """`span` must have one word for each cell of the node's table."""
-        size, shape = word_count(span.text), self.shape(node)
-        if size != math.prod(shape):
+    def cells(self, node: str, span: Span) -> np.ndarray:
+        """The numbers in `span`, which must be one for each cell of the node's table."""
+        shape = self.shape(node)
+        cells = numbers([span], most=math.prod(shape) + 1)
+        if len(cells) != math.prod(shape):
             raise fault(
                 span.line,
-                f"the table of {node!r} has {size:,} numbers, but needs"
+                f"the table of {node!r} has {word_count(span.text):,} numbers, but needs"
                 f" {math.prod(shape):,}, for {shape[-1]:,} states and parents with"
                 f" {preview(shape[:-1])}",
             )
+        return cells
 
     def probabilities(self, node: str, span: Span, by_column: bool = False) -> np.ndarray:
-        self.check_size(node, span)
-        return probability_rows([span], len(self.states[node]), by_column)
+        return probability_rows(self.cells(node, span), [span], len(self.states[node]), by_column)
 
     def add_table(
         self, node: str, cells: np.ndarray, line: int, row_lines: Mapping[int, int] | None = None
@@ -112,8 +115,7 @@ class Draft:
                 raise fault(self._lines[node], f"{node!r} has no table")
         try:
             graph = Graph.from_parents({node: self.parents[node] for node in self.states})
-            with np.errstate(all="ignore"):
-                return Model(graph, self.states, self._tables)
+            return Model(graph, self.states, self._tables)
         except ValueError:
             self._locate_fault()
             raise
@@ -128,8 +130,7 @@ class Draft:
             raise fault(line, f"the graph has a cycle: {' -> '.join(cycle)}") from None
         for node, table in self._tables.items():
             rows, (line, row_lines) = table.reshape(-1, table.shape[-1]), self._table_lines[node]
-            with np.errstate(all="ignore"):
-                least, sums = rows.min(axis=1), rows.sum(axis=1)
+            least, sums = rows.min(axis=1), rows.sum(axis=1)
             sound = (least >= 0) & (np.abs(sums - 1) <= ROW_SUM_TOLERANCE)
             for row in np.flatnonzero(~sound)[:1].tolist():
                 low, total = least[row], sums[row]

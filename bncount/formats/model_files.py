@@ -13,6 +13,8 @@ from itertools import islice
 from types import ModuleType
 from typing import IO
 
+import numpy as np
+
 from bncount.core.errors import DataError
 from bncount.core.labels import States
 from bncount.core.limits import MAX_CELLS
@@ -48,7 +50,8 @@ def read(file: IO[bytes], suffix: str) -> Model:
     content = text.getvalue()
     if content.startswith(b"\x1f\x8b"):
         raise DataError("the file is gzipped; add .gz to its name")
-    return _module(suffix).read(content)
+    with np.errstate(all="ignore"):  # the readers refuse what is not finite
+        return _module(suffix).read(content)
 
 
 def write(model: Model, file: IO[bytes], suffix: str) -> None:
@@ -87,4 +90,6 @@ def _misfit(states: States, suffix: str) -> str | None:
         for label in labels:
             if not module.LABEL.fullmatch(label):
                 return f"the label {label!r} of {node!r}"
+        if hasattr(module, "is_misread") and module.is_misread(labels):
+            return f"the last label {labels[-1]!r} of {node!r}, which R would cut short"
     return None

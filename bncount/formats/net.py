@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from bncount.core.labels import States
+from bncount.core.labels import Label, States
 from bncount.formats.draft import Draft, second_table, unsupported
-from bncount.formats.numbers import numbers
 from bncount.formats.scanner import Scanner, statement, up_to, words
 from bncount.formats.spans import Span, fault
 from bncount.formats.writing import spelled_rows
@@ -63,8 +62,7 @@ def read(content: bytes) -> Model:
         draft.add_family(node, parents, line)
     for node, (_, line, attributes) in potentials.items():
         if data := attributes.get("data"):
-            draft.check_size(node, data := _flat(data))
-            weights = numbers([data]).reshape(draft.shape(node))
+            weights = draft.cells(node, _flat(data)).reshape(draft.shape(node))
             draft.add_table(node, _normalized(weights), data.line)
         elif "model_data" in attributes:
             raise unsupported(line, node, "formula")
@@ -94,9 +92,8 @@ def _flat(span: Span) -> Span:
 
 def _normalized(weights: np.ndarray) -> np.ndarray:
     """Rows that sum to 1 but for rounding keep their last digits, and faulty ones their faults."""
-    with np.errstate(all="ignore"):
-        sums = weights.sum(axis=-1, keepdims=True)
-        return np.where((sums > 0) & (np.abs(sums - 1) > 1e-12), weights / sums, weights)
+    sums = weights.sum(axis=-1, keepdims=True)
+    return np.where((sums > 0) & (np.abs(sums - 1) > 1e-12), weights / sums, weights)
 
 
 def _labels(attributes: _Attributes) -> list[str]:
@@ -113,6 +110,12 @@ def _labels(attributes: _Attributes) -> list[str]:
         "interval": [f"{low} - {high}" for low, high in pairwise(values)],
     }.get("".join(listed("subtype")), labels)
     return implied if not any(labels) and len(implied) == len(labels) else labels
+
+
+def is_misread(labels: Sequence[Label]) -> bool:
+    """R ends the list at its first ) or %, and notices only if that leaves too few labels."""
+    ends = [bool(re.search("[)%]", str(label))) for label in labels]
+    return len(ends) > 1 and ends[-1] and not any(ends[:-1])
 
 
 def write(model: Model, states: States) -> Iterator[str]:

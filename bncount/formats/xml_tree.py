@@ -25,11 +25,13 @@ class Element:
     attributes: dict[str, str]
     line: int
     outline: Outline
-    children: dict[str, list["Element"]] = field(default_factory=dict)  # by lower-case tag
-    pieces: list[str] = field(default_factory=list)
+    raw_text: str = ""
+    # Each under its lower-case tag, its id and its text, which no two may share.
+    fields: dict[tuple[str, str | None, str], "Element"] = field(default_factory=dict)
 
     def all(self, tag: str) -> list["Element"]:
-        return self.children.get(tag.lower(), [])
+        tag = tag.lower()
+        return [element for key, element in self.fields.items() if key[0] == tag]
 
     def one(self, tag: str) -> "Element":
         found = self.all(tag)
@@ -39,11 +41,11 @@ class Element:
 
     @property
     def span(self) -> Span:
-        return Span("".join(self.pieces), self.line)
+        return Span(self.raw_text, self.line)
 
     @property
     def text(self) -> str:
-        return "".join(self.pieces).strip()
+        return self.raw_text.strip()
 
 
 class _Records:
@@ -57,16 +59,22 @@ class _Records:
         self._unused_depth = 0
         self._unused_left = _MOST_UNUSED
         self.sections: dict[str, Element] = {}
-        self._fields: set[tuple[str, str | None, str]] = set()  # of the open record
+        self._pieces: list[str] = []  # of the open element's text
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         tag, line = tag.rpartition(":")[2], self._parser.CurrentLineNumber
-        outline = None if self._unused_depth else self._outline_of(tag, line)
-        if outline is not None:
-            self._open.append(element := Element(tag, attributes, line, outline))
-            if outline is TEXT:
-                self._parser.CharacterDataHandler = element.pieces.append
+        if not self._open:
+            self._open.append(self._top(tag, attributes, line))
             return
+        outer = self._open[-1]
+        outline = outer.outline.get(tag.lower(), outer.outline.get("*"))
+        if outline is not None and not self._unused_depth:
+            self._open.append(Element(tag, attributes, line, outline))
+            if outline is TEXT:
+                self._parser.CharacterDataHandler = self._pieces.append
+            return
+        if outer.outline is TEXT:
+            raise fault(outer.line, f"<{outer.tag}> must hold only text; write '<' as '&lt;'")
         self._unused_depth += 1
         self._unused_left -= 1
         if self._unused_left < 0:
@@ -76,36 +84,32 @@ class _Records:
                 " remove them",
             )
 
-    def _outline_of(self, tag: str, line: int) -> Outline | None:
-        if self._open:
-            outer = self._open[-1]
-            if outer.outline is TEXT:
-                raise fault(outer.line, f"<{outer.tag}> must hold only text; write '<' as '&lt;'")
-            return outer.outline.get(tag.lower(), outer.outline.get("*"))
+    def _top(self, tag: str, attributes: dict[str, str], line: int) -> Element:
         if tag.lower() != self._root.lower():
             raise fault(
                 line,
                 f"expected <{self._root}>, but found <{tag}>; the name of a <BIF> file must end in"
                 " .xmlbif, and that of a <smile> file in .xdsl",
             )
-        return self._outline
+        return Element(tag, attributes, line, self._outline)
 
     def end(self, _: str) -> None:
         if self._unused_depth:
             self._unused_depth -= 1
             return
         element = self._open.pop()
-        self._parser.CharacterDataHandler = None
+        if element.outline is TEXT:
+            self._parser.CharacterDataHandler = None
+            element.raw_text = "".join(self._pieces)
+            self._pieces.clear()
         name, depth = element.tag.lower(), len(self._open)
         if depth > _RECORD_DEPTH:
-            record, key = self._open[-1], (name, element.attributes.get("id"), element.text)
-            if key in self._fields:
-                repeated = f"<{element.tag}> {(key[1] or key[2])[:40]!r}"
+            record = self._open[-1]
+            key = name, element.attributes.get("id"), element.raw_text
+            if record.fields.setdefault(key, element) is not element:
+                repeated = f"<{element.tag}> {(key[1] or element.text)[:40]!r}"
                 raise fault(element.line, f"<{record.tag}> holds {repeated} more than once")
-            self._fields.add(key)
-            record.children.setdefault(name, []).append(element)
         elif depth == _RECORD_DEPTH:
-            self._fields.clear()
             self._unused_left += _MORE_FOR_EACH_RECORD
             self._take(element)
         elif depth and self.sections.setdefault(name, element) is not element:
