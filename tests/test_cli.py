@@ -104,6 +104,24 @@ def test_a_saved_model_keeps_its_prior_and_takes_more_rows(run):
     assert bn.load("plain.npz") == bn.estimate(counts)
 
 
+def test_update_reads_rows_as_the_fit_did_unless_told_otherwise(run, capsys):
+    run(f"fit {XY} xy.csv --weights w --missing drop -o first.npz")
+    assert run("update first.npz odd.csv --json")["rows"] == 3.5 + 2
+    assert run("update first.npz xy.csv --json")["rows"] == 3.5 + 3.5
+    assert run("update first.npz gap.csv --unweighted --json")["rows"] == 3.5 + 1
+    assert main("update first.npz gap.csv --unweighted --missing raise".split()) == 1
+    assert main("update first.npz gap.csv".split()) == 1
+    assert "pass --unweighted" in capsys.readouterr().err
+
+
+def test_predict_is_told_which_nodes_have_no_column(run, capsys):
+    bn.save(bn.fit("[X][Y|X][Z|Y]", {"X": [*"ab"], "Y": [0, 1], "Z": [*"uv"]}), "chain.npz")
+    Path("renamed.csv").write_text("X,last\nb,u\n")
+    assert main("predict chain.npz renamed.csv -t Y".split()) == 1
+    assert "--hidden" in capsys.readouterr().err
+    assert run("predict chain.npz renamed.csv -t Y --hidden Z") == "Y\n1\n"
+
+
 def test_merged_counts_fit_as_all_rows_do(run):
     run(f"count {XY} new.csv -o new.npz")
     run("merge model.npz new.npz counts.npz -o counts.npz --force")
@@ -233,7 +251,7 @@ MISTAKES = {
     "predict model.npz xy.csv -t y": "not among the nodes",
     "sample model.npz -n 1.5": "whole number",
     "sample absent.bif -n 1": "absent.bif: No such file",
-    "query model.npz X --given Y=5": "5 is not among the states",
+    "query model.npz X --given Y=5": "5'? is not among the states",
     "query model.npz X --given Y=0 --given Y=1": "given twice",
     "query model.npz X --given X=b --given Y=0": "with --prior rules",
     "convert xy.csv out.bif": "cannot tell the format",

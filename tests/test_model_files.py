@@ -427,3 +427,11 @@ def test_a_net_label_that_r_would_silently_cut_short_is_refused(folder, label):
         saved(random_model(0, {"X": ["a", label]}), folder, ".net")
     model = random_model(0, {"X": [label, "a"]})
     assert_identical(bn.load(saved(model, folder, ".net")), model)
+
+
+@each_format
+def test_bytes_are_saved_as_their_text(folder, suffix):
+    model = bn.fit("[X]", {"X": [b"y", b"n", b"n"]})
+    back = bn.load(saved(model, folder, suffix))
+    assert back.states == {"X": ("n", "y")}
+    assert back["X"].values.tolist() == model["X"].values.tolist()

@@ -80,7 +80,7 @@ def _update(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a .npz file from fit")
     options.add_data(parser)
     options.add_output(parser, f"save the model as {MODEL_FILE}, in place of printing its tables")
-    options.add_counting_rows(parser)
+    options.add_counting_rows(parser, as_in_fit=True)
 
 
 def _count(parser: Parser) -> None:
@@ -176,6 +176,7 @@ def _predict(parser: Parser) -> None:
     options.add_data(parser)
     parser.add_argument("-t", "--target", required=True, metavar="NODE", help="the node to predict")
     parser.add_argument("--proba", action="store_true", help="add each state's probability")
+    parser.add_argument("--hidden", metavar="A,B", help="nodes that are meant to have no column")
     options.add_row_output(parser)
     options.add_unknown(parser)
     about = "for a row that rules out every state: stop, or answer as if nothing were observed"

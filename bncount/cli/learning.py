@@ -47,8 +47,11 @@ def _saved_counts(source: Graph | Counts | Model, options: Namespace) -> Counts:
 def run_update(options: Namespace) -> None:
     path, model = outputs.destination(options, SUFFIXES), inputs.model_in(options.model)
     inputs.counts_in(model, options.model)
-    updated = model.update(**inputs.counting_rows(options), missing=options.missing)
-    outputs.deliver(updated, path, options)
+    given = inputs.counting_rows(options) | {"missing": options.missing}
+    given = {name: value for name, value in given.items() if value is not None}
+    if options.unweighted:
+        given["weights"] = None
+    outputs.deliver(model.update(**given), path, options)
 
 
 def run_count(options: Namespace) -> None:

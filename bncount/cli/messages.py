@@ -22,6 +22,7 @@ _PHRASES = {
     "pass them as a list or a glob": "give them one by one",
     "use fit_em": "use fit --em",
     "needs its labels in states=": "needs --hidden NODE=N",
+    "pass weights=None": "pass --unweighted",
     "this call needs": "this needs",
 }
 _SCORE_PHRASES = {

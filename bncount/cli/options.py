@@ -38,22 +38,28 @@ def add_counting(parser: Parser) -> None:
     add_counting_rows(parser)
 
 
-def add_counting_rows(parser: Parser) -> None:
-    add = parser.add_argument
-    add_weights(parser)
+def add_counting_rows(parser: Parser, as_in_fit: bool = False) -> None:
+    """With `as_in_fit`, an option that is not given is None, and the model's own applies."""
+    weights = parser.add_mutually_exclusive_group()
+    add_weights(weights, as_in_fit)
+    if as_in_fit:
+        about = "count each row once, though the fit had weights"
+        weights.add_argument("--unweighted", action="store_true", help=about)
     about = "at a missing cell: stop, skip the row, or count each family where it is complete"
-    add_choice(parser, "--missing", "raise drop available", about)
-    add_unknown(parser)
-    add("--max-cells", type=whole, metavar="N", help="the largest table allowed (default: 2^28)")
+    add_choice(parser, "--missing", "raise drop available", about, as_in_fit)
+    add_unknown(parser, as_in_fit)
+    about = "the largest table allowed (default: 2^28)"
+    parser.add_argument("--max-cells", type=whole, metavar="N", help=about)
 
 
-def add_weights(parser: Parser) -> None:
-    parser.add_argument("--weights", metavar="COLUMN", help="the column of row weights")
+def add_weights(parser: Any, as_in_fit: bool = False) -> None:
+    about = "the column of row weights" + " (default: as in the fit)" * as_in_fit
+    parser.add_argument("--weights", metavar="COLUMN", help=about)
 
 
-def add_unknown(parser: Parser) -> None:
+def add_unknown(parser: Parser, as_in_fit: bool = False) -> None:
     about = "at a label outside the states: stop, or take it as missing"
-    add_choice(parser, "--unknown", "raise missing", about)
+    add_choice(parser, "--unknown", "raise missing", about, as_in_fit)
 
 
 def add_progress(parser: Parser) -> None:
@@ -81,11 +87,11 @@ def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def add_choice(parser: Parser, flag: str, words: str, about: str) -> None:
+def add_choice(parser: Parser, flag: str, words: str, about: str, as_in_fit: bool = False) -> None:
     choices = words.split()
-    parser.add_argument(
-        flag, choices=choices, default=choices[0], help=f"{about} (default: {choices[0]})"
-    )
+    default = None if as_in_fit else choices[0]
+    about += f" (default: {default or 'as in the fit'})"
+    parser.add_argument(flag, choices=choices, default=default, help=about)
 
 
 def add_pairs(parser: Any, *flags: str, help: str, **options: Any) -> None:

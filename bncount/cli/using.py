@@ -97,8 +97,15 @@ def run_predict(options: Namespace) -> None:
     fields = [Field(target, model.states[target])]
     if options.proba:
         fields += [Field(f"P({target}={text_of(label)})") for label in model.states[target]]
+    hidden = inputs.cells(options.hidden) if options.hidden else []
     batches = posterior_batches(
-        model, inputs.data(options), target, options.unknown, options.impossible, options.progress
+        model,
+        inputs.data(options),
+        target,
+        options.unknown,
+        options.impossible,
+        options.progress,
+        hidden=[inputs.node(model, text) for text in hidden],
     )
     parts = ([most_probable(each), *(each.T if options.proba else ())] for each in batches)
     outputs.write_rows(options, path, fields, parts)
