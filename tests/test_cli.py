@@ -1,5 +1,6 @@
 """The command: its results, its errors, and how it ends."""
 
+import errno
 import io
 import json
 import os
@@ -9,6 +10,8 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
+from contextlib import ExitStack
 from doctest import ELLIPSIS, NORMALIZE_WHITESPACE, OutputChecker
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +26,7 @@ from helpers import run_python
 import bncount as bn
 from bncount.cli import main
 from bncount.cli.arguments import COMMANDS
+from bncount.core.errors import warn_of_data
 from bncount.demo import garden
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -50,7 +54,7 @@ def run(capsys):
     def run(line):
         assert main(shlex.split(line)) == 0
         out, err = capsys.readouterr()
-        assert err == ""
+        assert re.fullmatch("(bncount \\w+: nothing was saved; .*\n)?", err)
         return json.loads(out, parse_constant=pytest.fail) if "--json" in line else out
 
     return run
@@ -98,6 +102,24 @@ def test_a_saved_model_keeps_its_prior_and_takes_more_rows(run):
     counts = bn.count("[X][Y|X]", ["xy.csv", "new.csv", "gap.csv"], missing="drop")
     assert bn.load("later.npz") == bn.load("again.npz") == bn.estimate(counts, prior=bn.BDeu(2))
     assert bn.load("plain.npz") == bn.estimate(counts)
+
+
+def test_update_reads_rows_as_the_fit_did_unless_told_otherwise(run, capsys):
+    run(f"fit {XY} xy.csv --weights w --missing drop -o first.npz")
+    assert run("update first.npz odd.csv --json")["rows"] == 3.5 + 2
+    assert run("update first.npz xy.csv --json")["rows"] == 3.5 + 3.5
+    assert run("update first.npz gap.csv --unweighted --json")["rows"] == 3.5 + 1
+    assert main("update first.npz gap.csv --unweighted --missing raise".split()) == 1
+    assert main("update first.npz gap.csv".split()) == 1
+    assert "pass --unweighted" in capsys.readouterr().err
+
+
+def test_predict_is_told_which_nodes_have_no_column(run, capsys):
+    bn.save(bn.fit("[X][Y|X][Z|Y]", {"X": [*"ab"], "Y": [0, 1], "Z": [*"uv"]}), "chain.npz")
+    Path("renamed.csv").write_text("X,last\nb,u\n")
+    assert main("predict chain.npz renamed.csv -t Y".split()) == 1
+    assert "--hidden" in capsys.readouterr().err
+    assert run("predict chain.npz renamed.csv -t Y --hidden Z") == "Y\n1\n"
 
 
 def test_merged_counts_fit_as_all_rows_do(run):
@@ -229,7 +251,7 @@ MISTAKES = {
     "predict model.npz xy.csv -t y": "not among the nodes",
     "sample model.npz -n 1.5": "whole number",
     "sample absent.bif -n 1": "absent.bif: No such file",
-    "query model.npz X --given Y=5": "5 is not among the states",
+    "query model.npz X --given Y=5": "5'? is not among the states",
     "query model.npz X --given Y=0 --given Y=1": "given twice",
     "query model.npz X --given X=b --given Y=0": "with --prior rules",
     "convert xy.csv out.bif": "cannot tell the format",
@@ -264,6 +286,76 @@ def test_an_input_is_known_through_links_folders_and_redirection(capsys, monkeyp
         assert main("predict model.npz data -t Y".split()) == 1
         monkeypatch.undo()
     assert capsys.readouterr().err.count("is also an input") == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "note"),
+    [
+        ("update model.npz xy.csv", "add -o FILE, or -o model.npz --force to replace the model"),
+        ("update model.npz xy.csv --force --json", "add -o FILE, or -o model.npz --force .*"),
+        ("merge counts.npz model.npz --json", "add -o FILE"),
+        (f"fit {XY} xy.csv", "add -o FILE"),
+        (f"fit {XY} gap.csv --em", "add -o FILE"),
+        (f"count {XY} xy.csv", "add -o FILE"),
+        (f"fit {XY} xy.csv --json", None),
+        ("update model.npz xy.csv -o -", None),
+        ("update model.npz xy.csv -o new.npz", None),
+    ],
+)
+def test_a_command_that_saves_nothing_says_so(line, note, capsys):
+    words = shlex.split(line)
+    assert main(words) == 0
+    expected = f"bncount {words[0]}: nothing was saved; {note}\n" if note else ""
+    assert re.fullmatch(expected, capsys.readouterr().err)
+
+
+def test_a_data_warning_is_one_line_and_the_command_goes_on(capsys, monkeypatch):
+    def doubtful(*arguments, **options):
+        warn_of_data("'X' has the label 'a\nb'; list the labels in states=")
+        warnings.warn("of another kind", FutureWarning, stacklevel=1)
+        return bn.count(*arguments, **options)
+
+    monkeypatch.setattr("bncount.cli.learning.count", doubtful)
+    with pytest.warns(FutureWarning):
+        assert main(shlex.split(f"count {XY} xy.csv -o out.npz")) == 0
+    told = "bncount count: warning: 'X' has the label 'a\\nb'; list the labels in --states\n"
+    assert (capsys.readouterr().err, bn.load("out.npz")) == (told, bn.load("counts.npz"))
+
+
+@on_posix
+def test_commands_that_rewrite_one_file_at_once_lose_no_rows():
+    def start(line):
+        command = [*COMMAND, *line.split(), "--force"]
+        return stack.enter_context(
+            subprocess.Popen(command, text=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        )
+
+    os.mkfifo("slow.csv")
+    os.symlink("model.npz", "link.npz")
+    with ExitStack() as stack:
+        first = start("update model.npz slow.csv -o model.npz")
+        with open("slow.csv", "w") as slow:  # this returns once the first has read the model
+            others = [
+                start("update link.npz new.csv -o link.npz"),
+                start("update model.npz odd.csv -o model.npz"),
+            ]
+            notes = [process.stderr.readline() for process in others]
+            slow.write("X,Y\nq,0\n")
+        assert [process.wait(120) for process in (first, *others)] == [0, 0, 0]
+    assert all("waiting for another command" in note for note in notes)
+    assert bn.load("model.npz").counts["X"] == bn.Table([4, 2, 1, 1], {"X": [*"abqz"]})
+
+
+@on_posix
+def test_without_locks_only_replacing_an_input_is_refused(capsys, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert main("merge model.npz model.npz -o counts.npz".split()) == 0
+    assert main("merge counts.npz model.npz -o counts.npz --force".split()) == 1
+    assert "No locks" in capsys.readouterr().err
+    assert bn.load("counts.npz").n_rows == 8
 
 
 def test_a_missing_package_gives_the_install_command(capsys, monkeypatch):
@@ -360,7 +452,7 @@ def test_the_manual_s_examples_print_what_it_says(capsys):
             words = shlex.split(stage.removesuffix(" > /dev/null"))[1:]
             status = main(["piped" if word == "-" else word for word in words])
             out, err = capsys.readouterr()
-            assert bool(status) == bool(err)
-            found = err + ("" if stage.endswith("/dev/null") else out)
+            assert bool(status) == bool(err) or "nothing was saved" in err
+            found = ("" if stage.endswith("/dev/null") else out) + err
         flags = ELLIPSIS | NORMALIZE_WHITESPACE
         assert OutputChecker().check_output(expected, found, flags), f"{line}\n{found}"

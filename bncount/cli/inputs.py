@@ -16,7 +16,7 @@ from bncount.core.labels.spelling import Dialect, cell_label
 from bncount.core.limits import MAX_CELLS
 from bncount.counts import Counts
 from bncount.data.csv import CsvScan, scan_csv
-from bncount.data.files import find_files
+from bncount.data.folders import find_files
 from bncount.formats import SUFFIXES, load
 from bncount.formats.edge_lists import read_graph
 from bncount.model import Model

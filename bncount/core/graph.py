@@ -51,10 +51,10 @@ class Graph:
     @classmethod
     def from_string(cls, text: str) -> "Graph":
         """Build a graph from a model string such as `[a][b][c|a:b]`."""
-        if not re.fullmatch(r"\s*(\[[^][]*\]\s*)+", text):
+        if not re.fullmatch(r"\s*(?:\[[^][]*\]\s*)++", text):
             raise ValueError(f"a model string looks like '[a][b][c|a:b]', not {text[:80]!r}")
         parents: dict[str, list[str]] = {}
-        for family in re.findall(r"\[([^][]*)\]", text):
+        for family in (found[1] for found in re.finditer(r"\[([^][]*)\]", text)):
             child, bar, given = (part.strip() for part in family.partition("|"))
             if child in parents:
                 raise ValueError(f"the model string gives {child!r} twice")

@@ -1,10 +1,8 @@
 """A network as a model file gives it, checked piece by piece so that errors have a line."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +11,9 @@ from bncount.core.graph import Graph
 from bncount.core.labels import declared_labels
 from bncount.core.limits import MAX_CELLS
 from bncount.counting import MOST_PARENTS
+from bncount.formats.numbers import numbers, probability_rows, word_count
+from bncount.formats.spans import NOT_UTF8, UNDECODED, Span, fault
 from bncount.model import ROW_SUM_TOLERANCE, Model
-
-UNDECODED = re.compile("[\0\udc80-\udcff]")
-NOT_UTF8 = "the text is not UTF-8; save the file in that encoding"
-
-
-class Span(NamedTuple):
-    """Some of the file's text, and the line on which it starts."""
-
-    text: str
-    line: int
-
-
-def fault(line: int, message: str) -> DataError:
-    return DataError(f"line {line}: {message}")
 
 
 def unsupported(line: int, node: str, kind: str) -> DataError:
@@ -41,20 +27,8 @@ def unsupported(line: int, node: str, kind: str) -> DataError:
     )
 
 
-def numbers(spans: Sequence[Span]) -> np.ndarray:
-    """The numbers in all the spans, which white space divides."""
-    words = " ".join([span.text for span in spans]).split()
-    try:
-        return np.fromiter(map(float, words), np.float64, len(words))
-    except ValueError:
-        for text, line in spans:
-            for word in re.finditer(r"\S+", text):
-                try:
-                    float(word[0])
-                except ValueError:
-                    line += text.count("\n", 0, word.start())
-                    raise fault(line, f"{word[0][:40]!r} is not a number") from None
-        raise
+def second_table(line: int, node: str, first_line: int) -> DataError:
+    return fault(line, f"{node!r} already has a table, on line {first_line}")
 
 
 class Draft:
@@ -63,6 +37,7 @@ class Draft:
     def __init__(self) -> None:
         self.states: dict[str, tuple[str, ...]] = {}
         self.parents: dict[str, Sequence[str]] = {}
+        self._shapes: dict[str, list[int]] = {}
         self._tables: dict[str, np.ndarray] = {}
         self._lines: dict[str, int] = {}  # of each node's family or, until then, of the node
         self._table_lines: dict[str, tuple[int, Mapping[int, int]]] = {}
@@ -83,7 +58,7 @@ class Draft:
             if name not in self.states:
                 raise fault(line, f"{name!r} is not among the nodes {preview(self.states)}")
         if node in self.parents:
-            raise fault(line, f"{node!r} already has a table, on line {self._lines[node]}")
+            raise second_table(line, node, self._lines[node])
         if len(set(parents)) < len(parents):
             raise fault(line, f"the parents of {node!r} hold a repeat: {preview(parents)}")
         if len(parents) > MOST_PARENTS:
@@ -91,6 +66,7 @@ class Draft:
                 line, f"{node!r} has {len(parents)} parents, over the limit of {MOST_PARENTS}"
             )
         self.parents[node], self._lines[node] = parents, line
+        self._shapes[node] = [len(self.states[name]) for name in (*parents, node)]
         cells = math.prod(self.shape(node))
         self._cells += cells
         if self._cells > MAX_CELLS:
@@ -101,19 +77,23 @@ class Draft:
             )
 
     def shape(self, node: str) -> list[int]:
-        return [len(self.states[name]) for name in (*self.parents[node], node)]
+        return self._shapes[node]
 
     def cells(self, node: str, span: Span) -> np.ndarray:
         """The numbers in `span`, which must be one for each cell of the node's table."""
-        cells, shape = numbers([span]), self.shape(node)
+        shape = self.shape(node)
+        cells = numbers([span], most=math.prod(shape) + 1)
         if len(cells) != math.prod(shape):
             raise fault(
                 span.line,
-                f"the table of {node!r} has {len(cells):,} numbers, but needs"
+                f"the table of {node!r} has {word_count(span.text):,} numbers, but needs"
                 f" {math.prod(shape):,}, for {shape[-1]:,} states and parents with"
                 f" {preview(shape[:-1])}",
             )
         return cells
+
+    def probabilities(self, node: str, span: Span, by_column: bool = False) -> np.ndarray:
+        return probability_rows(self.cells(node, span), [span], len(self.states[node]), by_column)
 
     def add_table(
         self, node: str, cells: np.ndarray, line: int, row_lines: Mapping[int, int] | None = None
@@ -135,8 +115,7 @@ class Draft:
                 raise fault(self._lines[node], f"{node!r} has no table")
         try:
             graph = Graph.from_parents({node: self.parents[node] for node in self.states})
-            with np.errstate(all="ignore"):
-                return Model(graph, self.states, self._tables)
+            return Model(graph, self.states, self._tables)
         except ValueError:
             self._locate_fault()
             raise
@@ -151,8 +130,7 @@ class Draft:
             raise fault(line, f"the graph has a cycle: {' -> '.join(cycle)}") from None
         for node, table in self._tables.items():
             rows, (line, row_lines) = table.reshape(-1, table.shape[-1]), self._table_lines[node]
-            with np.errstate(all="ignore"):
-                least, sums = rows.min(axis=1), rows.sum(axis=1)
+            least, sums = rows.min(axis=1), rows.sum(axis=1)
             sound = (least >= 0) & (np.abs(sums - 1) <= ROW_SUM_TOLERANCE)
             for row in np.flatnonzero(~sound)[:1].tolist():
                 low, total = least[row], sums[row]
