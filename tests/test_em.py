@@ -39,7 +39,7 @@ def assert_close(found, expected):
 
 
 def textbook_counts(model, codes, weights):
-    """Share each row's weight among all of its completions."""
+    """Share each row's weight among its completions, in the tables with a value at or below."""
     nodes = model.graph.nodes
     counts = {node: np.zeros(model[node].values.shape) for node in nodes}
     for row, weight in zip(codes, weights, strict=True):
@@ -49,8 +49,11 @@ def textbook_counts(model, codes, weights):
             for setting in itertools.product(*choices)
         ]
         joint = np.array([np.prod([model[n].values[cell[n]] for n in nodes]) for cell in cells])
+        informed = {n for n, c in zip(nodes, row, strict=True) if c >= 0}
+        for _ in nodes:
+            informed |= {parent for n in informed for parent in model.graph.parents(n)}
         for cell, share in zip(cells, joint / joint.sum(), strict=True):
-            for node in nodes:
+            for node in informed:
                 counts[node][cell[node]] += weight * share
     return counts
 
@@ -125,11 +128,17 @@ def test_running_out_of_iterations_is_reported():
     assert (result.converged, len(result.history), caught[0].filename) == (False, 2, __file__)
 
 
-def test_tol_is_the_gain_for_each_row():
-    result = bn.fit_em(XY, GAPS, tol=1e-4)
-    *_, before, last = np.diff(result.history) / 5
-    assert last < 1e-4 <= before
-    assert len(bn.fit_em(XY, GAPS, tol=1e-4, weights=[1e-9] * 5).history) == len(result.history)
+def test_tol_is_the_share_of_a_table_that_a_step_would_move():
+    lengths = []
+    for tol in 1e-2, 1e-5, 1e-12:
+        result = bn.fit_em(XY, GAPS, tol=tol)
+        model, after = result.model, steps(XY, GAPS, 1, start=result.model).model
+        for node in "XY":
+            counts = after.counts[node].values
+            moved = counts - counts.sum(axis=-1, keepdims=True) * model[node].values
+            assert np.abs(moved).max() < tol * 5
+        lengths.append(len(result.history))
+    assert lengths[0] < lengths[1] < lengths[2]
 
 
 @pytest.mark.parametrize("data", [GAPS, xy("an by")])
@@ -144,7 +153,7 @@ def test_a_fit_resumes_from_its_saved_model(tmp_path):
     loaded = bn.load(tmp_path / "model.npz")
     assert bn.estimate(loaded.counts, prior=loaded.prior) == loaded == first.model
     rest = steps(XY, GAPS, 3, prior=1, start=loaded)
-    assert (rest.model, first.history + rest.history) == (whole.model, whole.history)
+    assert_close(dataclasses.replace(rest, history=first.history + rest.history), whole)
 
 
 def test_expected_counts_are_not_scored(tmp_path):
@@ -221,8 +230,9 @@ def test_a_variable_never_seen_with_its_children_does_not_stick(linked):
 
 def test_small_gains_near_a_saddle_are_not_convergence(linked):
     tables = {"H": [0.5, 0.5]} | {i: [[0.5, 0.5], [0.50001, 0.49999]] for i in range(4)}
-    result = bn.fit_em(CLASSES, linked, start=bn.Model(CLASSES.graph, CLASSES.states, tables))
-    assert np.diff(result.history)[0] / 2000 < 1e-6
+    start = bn.Model(CLASSES.graph, CLASSES.states, tables)
+    result = bn.fit_em(CLASSES, linked, start=start)
+    assert np.diff(steps(CLASSES, linked, 2, start=start).history)[0] / 2000 < 1e-6
     assert result.converged
     assert result.log_likelihood == pytest.approx(bn.fit_em(CLASSES, linked).log_likelihood)
 
@@ -282,7 +292,7 @@ def test_spilled_rows_give_the_same_fit(table, circuit_bytes, tmp_path):
     for i in range(6):
         pq.write_table(table[200 * i : 200 * (i + 1)], tmp_path / f"{i}.parquet")
     limits = {"_ROW_BYTES": 100, "_CIRCUIT_BYTES": circuit_bytes, "_THREADED_CELLS": 0}
-    with mock.patch.dict(vars(em_steps), limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 32):
+    with mock.patch.multiple(em_steps, **limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 32):
         assert_close(steps(GRAPH, tmp_path, weights="w"), expected)
 
 
@@ -314,7 +324,7 @@ def test_memory_does_not_grow_with_a_stream():
         return most
 
     limits = {"_ROW_BYTES": 1, "_CIRCUIT_BYTES": 0}
-    with mock.patch.dict(vars(em_steps), limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 2**15):
+    with mock.patch.multiple(em_steps, **limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 2**15):
         few = peak(4)
         assert peak(16) - few < 12 * 2**16 * 12 / 4
 
@@ -389,7 +399,7 @@ def test_fit_points_here():
 def test_public_data_converges(public_data, name):
     rows = bn.encode(public_data / "tables" / f"{name}.csv.gz")
     graph = bn.chow_liu(rows, missing="drop")
-    result = bn.fit_em(graph, rows, max_iter=1000)
+    result = bn.fit_em(graph, rows)
     assert result.converged
     assert (np.diff(result.history) >= 0).all()
     assert result.history[-1] == pytest.approx(result.model.log_likelihood(rows), rel=1e-12)

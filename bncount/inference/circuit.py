@@ -35,8 +35,9 @@ class Circuit(NamedTuple):
     size: int  # of the vector
 
     @property
-    def mean_cells(self) -> float:
-        return sum(math.prod(node.shape) for node in self.nodes) / max(len(self.nodes), 1)
+    def cells(self) -> int:
+        """Of all the products."""
+        return sum(math.prod(node.shape) for node in self.nodes)
 
     @property
     def nbytes(self) -> int:

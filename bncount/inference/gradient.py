@@ -22,6 +22,8 @@ from bncount.inference.rows import MAX_PRODUCT_CELLS, check_size, parts_within
 Tables = Callable[[Evidence], Mapping[int, RowSet]]
 
 _CIRCUIT_CELLS = 2**24  # of the products and indices of several rows
+_DEAR_STEP_CELLS = 2**12  # in a row's mean step: enough to repay NumPy calls for that row alone
+_LEAST_ROOT = 1e-200  # far above all that underflow can lose
 
 
 def circuits(
@@ -32,10 +34,20 @@ def circuits(
     if evidence.length == 1:
         check_plan(plan)
     elif (costs := _costs(plan)).sum() > _CIRCUIT_CELLS:
+        dear = _DEAR_STEP_CELLS * len(plan.steps)
         del plan
         # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
         order = np.argsort(-costs, kind="stable")
-        share = costs.sum() / math.ceil(1.1 * costs.sum() / _CIRCUIT_CELLS)
+        while len(order) and costs[order[0]] > dear:
+            row = evidence[order[:1]]
+            plan = plan_contraction(layout, row, tables(row), ())
+            if _costs(plan)[0] > 0.9 * costs[order[0]]:  # then sharing work gains more
+                break
+            check_plan(plan)
+            yield order[:1], *wire(plan)
+            order = order[1:]
+        total = costs[order].sum()
+        share = total / max(math.ceil(1.1 * total / _CIRCUIT_CELLS), 1)
         for part in parts_within(costs[order], share):
             for rows, circuit, roots in circuits(layout, evidence[order[part]], tables):
                 yield order[part][rows], circuit, roots
@@ -62,15 +74,24 @@ def check_plan(plan: Plan) -> None:
 
 
 class Sweep:
-    """A circuit's forward pass on `cells`. As in `contract`, it takes logarithms if it must."""
+    """A circuit's forward pass on `cells`. As in `contract`, it takes logarithms if it must.
 
-    def __init__(self, circuit: Circuit, cells: np.ndarray) -> None:
+    Give `roots` only if the cells are a Bayesian network's. No factor is then large, so a term
+    that underflows is of no account unless a root is nearly as small.
+    """
+
+    def __init__(
+        self, circuit: Circuit, cells: np.ndarray, roots: np.ndarray | None = None
+    ) -> None:
         self._circuit, self._cells = circuit, slice(FIRST_CELL, FIRST_CELL + len(cells))
         try:
-            with np.errstate(under="raise", over="raise"):
+            with np.errstate(under="raise" if roots is None else "ignore", over="raise"):
                 self._forward(Values(cells, False))
+            if roots is None or self._values.array.take(roots).min(initial=1) > _LEAST_ROOT:
+                return
         except FloatingPointError:
-            self._forward(Values(log(cells), True))
+            pass
+        self._forward(Values(log(cells), True))
 
     def _forward(self, cells: Values) -> None:
         combine = np.add if cells.are_logs else np.multiply

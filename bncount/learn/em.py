@@ -1,10 +1,9 @@
 """Expectation-maximization, for missing cells and hidden variables."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,14 +17,13 @@ from bncount.core.tables import known_states
 from bncount.counting import Unknown, check_declared
 from bncount.counts import Counts
 from bncount.data.progress import Progress
+from bncount.learn.em_climb import Climb
 from bncount.learn.em_rows import Reading
 from bncount.learn.em_start import check_start, starting_cells
 from bncount.learn.em_steps import Steps, steps_on
+from bncount.learn.em_surface import Surface
 from bncount.model import Model, estimate
 from bncount.priors import Prior, checked_prior, pseudo_counts
-from bncount.scores import log_likelihood
-
-_ROUNDING = 1e-12  # of the objective, relative to its size
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,8 +50,8 @@ def fit_em(
     weights: Any = None,
     start: Model | None = None,
     seed: int | np.random.Generator | None = 0,
-    max_iter: int = 100,
-    tol: float = 1e-6,
+    max_iter: int = 1000,
+    tol: float = 1e-10,
     hidden: Collection[Name] = (),
     unknown: Unknown = "raise",
     max_cells: int = MAX_CELLS,
@@ -70,8 +68,8 @@ def fit_em(
             a smoothed estimate from the rows in which each family is complete.
         seed: For the noise that tells a hidden variable's states apart at the start.
         max_iter: The most iterations. If they run out, there is a RuntimeWarning.
-        tol: Stop once an iteration gains less than this for each row; with hidden variables,
-            once all further iterations seem to. 0 runs all iterations.
+        tol: Stop once a plain step would move less than this share of any table's counts, and no
+            tiny probability is on its way up. 0 runs all iterations.
         hidden: Hidden variables by name. Their columns are not read, even if the data has them.
     """
     check_choice("unknown", unknown, "raise", "missing")
@@ -80,43 +78,38 @@ def fit_em(
     prior, rng = checked_prior(prior, reading.graph), np.random.default_rng(seed)
 
     history: list[float] = []
-    gains: list[float] = []
     with (
         steps_on(data, reading, progress) as steps,
         closing(Progress(progress, "iterations")) as bar,
     ):
-        cells = starting_cells(start, steps.observed, steps.seen(), rng)
-        iterations, converged = _iterations(steps, prior, cells), False
-        is_latent = not steps.observed._totals().all()  # some family is never seen whole
+        surface = Surface(steps.expect, steps.observed, pseudo_counts(prior, steps.observed))
+        climb = Climb(surface, starting_cells(start, steps.observed, steps.seen(), rng), tol)
+        converged = False
         while len(history) < max_iter and not (tol and converged):
-            model, total, objective, gain = next(iterations)
-            history.append(objective)
-            gains.append(gain)
-            converged = not steps.has_gaps or (
-                _has_settled(gains, tol) if is_latent else bool(gain < tol)
-            )
+            # The last step is a plain one, so that the model is the estimate from its counts.
+            if (tol and climb.has_settled) or len(history) + 1 == max_iter or not steps.has_gaps:
+                model = estimate(_expected_counts(steps, climb.point.expected), prior=prior)
+                climb.go_to(model._cells)
+                converged = not steps.has_gaps or (tol > 0 and climb.has_settled)
+            else:
+                climb.step()
+            history.append(climb.height)
             bar.update(len(history), len(history) / max_iter)
     if tol and not converged:
         warnings.warn(
-            f"EM has not converged after max_iter={max_iter:,}: the last iteration gained"
-            f" {gain:.2g} a row, and over tol={tol:g} may be left. Allow more, or go on from this"
-            " model with start=",
+            f"EM has not converged after max_iter={max_iter:,}: the objective is still rising."
+            " Allow more, or go on from this model with start=",
             RuntimeWarning,
             stacklevel=2,
         )
-    return EMResult(model, tuple(history), converged, total)
+    return EMResult(model, tuple(history), bool(converged), climb.point.log_likelihood)
 
 
-def _has_settled(gains: list[float], tol: float) -> bool:
-    """Whether a gain and those to come, if they keep shrinking at its rate, sum to under `tol`.
-
-    Hidden variables start near a saddle, where gains are tiny and yet level or growing. It has to
-    hold twice, since the first gain mostly undoes the noise of the start.
-    """
-    return len(gains) > 2 and all(
-        gain < tol and (gain < _ROUNDING or gain < tol * (1 - gain / max(last, gain)))
-        for last, gain in pairwise(gains[-3:])
-    )
+def _expected_counts(steps: Steps, cells: np.ndarray) -> Counts:
+    if not steps.has_gaps:
+        return steps.observed
+    seen = steps.observed
+    return Counts(seen.graph, seen._states, cells, seen.n_rows, seen._declared, expected=True)
 
 
 def _reading(
@@ -147,38 +140,3 @@ def _reading(
     named = frozenset(states or ())
     singled_out = frozenset() if named.issuperset(graph.nodes) else named
     return Reading(graph, declared, frozenset(hidden), singled_out, weights, unknown, max_cells)
-
-
-def _iterations(
-    steps: Steps, prior: Prior, cells: np.ndarray
-) -> Iterator[tuple[Model, float, float, float]]:
-    """Yield each iteration's model, log-likelihood and objective, and its gain for each row."""
-    observed = steps.observed
-    pseudo = np.broadcast_to(pseudo_counts(prior, observed), cells.shape)
-    expected = steps.expect(cells)
-    if expected[-1] == -np.inf:
-        raise DataError(
-            "some row is impossible under start= however its gaps are filled; start from a model"
-            " without zeros, such as one that is fitted with prior="
-        )
-    before = log_likelihood(observed._cells + pseudo, cells) + float(expected[-1])
-    while True:
-        counts = observed
-        if steps.has_gaps:
-            filled = observed._cells + expected[:-1]
-            counts = Counts(
-                observed.graph,
-                observed._states,
-                filled,
-                observed.n_rows,
-                observed._declared,
-                expected=True,
-            )
-        model = estimate(counts, prior=prior)
-        expected = steps.expect(model._cells)
-        total = log_likelihood(observed._cells, model._cells) + float(expected[-1])
-        objective = total + log_likelihood(pseudo, model._cells)
-        if 0 < before - objective < _ROUNDING * (observed.n_rows - objective):
-            objective = before
-        yield model, total, objective, float(abs(objective - before) / observed.n_rows)
-        before = objective

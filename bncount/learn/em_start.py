@@ -14,7 +14,7 @@ from bncount.engine.normalize import normalized
 from bncount.inference.pruning import children_of
 from bncount.model import Model
 
-_SMOOTHING = 0.01  # of the rows, added to each table, since EM never leaves a probability of 0
+_SMOOTHING = 0.05  # of each row of a table, since EM never leaves a probability of 0
 _NOISE_SHAPE = 2.0  # of a gamma distribution; milder noise starts too near the saddle
 _COUPLING = 5.0  # roughly the odds that a hidden child's state matches its parent's
 
@@ -44,29 +44,32 @@ def starting_cells(
     for v, size in enumerate(layout.sizes):
         seen[v] += layout.table(cells, v).reshape(-1, size).sum(axis=0)
     if start is None:
-        cells = normalized(layout, cells / observed.n_rows + _SMOOTHING * _spread(layout, seen))
+        totals = np.repeat(layout.row_sums(cells), layout.row_lengths)
+        shares = cells / np.where(totals > 0, totals, 1)
+        cells = normalized(layout, shares + _SMOOTHING * _spread(layout, seen))
     else:
         cells = start._aligned(start._cells, observed.graph, observed._states).copy()
-    tied = list(_ties(observed, cells, seen))
+    tied = list(_ties(observed, cells, seen, start is None))
     for table, states, is_hidden in tied:
         table[states] *= _noise(table[states].shape, is_hidden, rng)
     return normalized(layout, cells) if tied else cells
 
 
 def _spread(layout: Layout, seen: list[np.ndarray]) -> np.ndarray:
-    """One row's weight over each table, mostly by how often each of the node's states is seen."""
+    """About 1 over each row of each table, mostly by how often the node's states are seen."""
     tables = []
-    for weights, shape, cells in zip(seen, layout.shapes, layout.cells, strict=True):
+    for weights, shape in zip(seen, layout.shapes, strict=True):
         shares = 0.1 + (weights / weights.mean() if weights.any() else 0.9)
-        tables.append(np.broadcast_to(shares / cells, shape))
+        tables.append(np.broadcast_to(shares / shape[-1], shape))
     return flatten(tables)
 
 
 def _ties(
-    observed: Counts, cells: np.ndarray, seen: list[np.ndarray]
+    observed: Counts, cells: np.ndarray, seen: list[np.ndarray], is_estimate: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
     """EM cannot part states that have the same effects, unless the data shows their effects.
 
+    If it shows the same effects, they are tied in an estimate from the complete rows too.
     Yield each child's table with its parent's axis first, those states, and whether it is hidden.
     """
     layout = observed._layout
@@ -76,14 +79,15 @@ def _ties(
             and any(seen[c].any() for c in children)
             and not any(layout.table(observed._cells, c).any() for c in children)
         )
-        if len(unseen := np.flatnonzero((seen[v] == 0) | is_apart)) < 2 or not children:
+        is_rare = is_estimate and 2 * seen[v].sum() < observed.n_rows
+        if len(doubtful := np.flatnonzero((seen[v] == 0) | is_apart | is_rare)) < 2 or not children:
             continue
         tables = [layout.table(cells, c).swapaxes(0, layout.families[c].index(v)) for c in children]
-        effects = np.hstack([table[unseen].reshape(len(unseen), -1) for table in tables])
+        effects = np.hstack([table[doubtful].reshape(len(doubtful), -1) for table in tables])
         _, kinds, times = np.unique(
             effects.astype(np.float32), return_inverse=True, return_counts=True, axis=0
         )
-        if len(states := unseen[times[kinds] > 1]):
+        if len(states := doubtful[times[kinds] > 1]):
             for child, table in zip(children, tables, strict=True):
                 yield table, states, not seen[child].any()
 

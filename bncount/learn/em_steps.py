@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
-from itertools import chain, islice
-from operator import add, or_
+from itertools import groupby
+from operator import add, attrgetter, or_
 from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,18 +24,21 @@ from bncount.inference.circuit import Circuit
 from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.gradient import Sweep, check_plan, circuits
 from bncount.inference.plan import plan_contraction
+from bncount.inference.pruning import needed_tables
 from bncount.learn.em_rows import GapRows, Reading
 from bncount.learn.rows import Rows
 
 _ROW_BYTES = 2**26  # of rows with gaps in memory; more go to a temporary file
 _CIRCUIT_BYTES = 2**29  # of circuits kept between iterations; the others are wired anew
 _THREADED_CELLS = 2**15  # in a mean node; shorter NumPy calls only pass the GIL around
+_LONE_CELLS = 2**24  # a larger circuit is swept with no other beside it, to bound the memory
 
 
 class _Wired(NamedTuple):
     circuit: Circuit
     roots: np.ndarray
     weights: np.ndarray  # of all the rows that share each root
+    threads_pay: bool
 
 
 class LocalSteps:
@@ -45,6 +48,7 @@ class LocalSteps:
         self.observed, self._blocks = observed, blocks
         self.has_gaps = len(blocks) > 0
         self._kept: dict[int, list[_Wired]] = {}
+        self._left: dict[int, np.ndarray] = {}  # the rows of those blocks that found no room
         self._room = _CIRCUIT_BYTES
 
     def seen(self) -> np.ndarray:
@@ -60,27 +64,37 @@ class LocalSteps:
         """The expected counts of the families with gaps, and then their log-likelihood."""
 
         def of_part(wired: _Wired) -> np.ndarray:
-            sweep = Sweep(wired.circuit, cells)
+            sweep = Sweep(wired.circuit, cells, wired.roots)
             logs = sweep.logs(wired.roots)
             return np.append(sweep.counts(wired.roots, wired.weights), np.sum(logs * wired.weights))
 
-        parts = self._parts()
-        first = list(islice(parts, 2))
-        pays = len(first) > 1 and first[0].circuit.mean_cells >= _THREADED_CELLS
-        return sum(parallel_map(of_part, chain(first, parts), pays), np.zeros(len(cells) + 1))
+        total = np.zeros(len(cells) + 1)
+        for pays, parts in groupby(self._parts(), attrgetter("threads_pay")):
+            total = sum(parallel_map(of_part, parts, pays), total)
+        return total
 
     def _parts(self) -> Iterator[_Wired]:
         for block in range(len(self._blocks)):
-            if block in self._kept:
-                yield from self._kept[block]
+            if block not in self._kept:
+                yield from self._keeping(block)
                 continue
-            kept, room = list[_Wired](), self._room
-            for wired in _wired(self.observed._layout, self._blocks[block]):
-                room -= wired.circuit.nbytes + wired.roots.nbytes + wired.weights.nbytes
-                kept = [*kept, wired] if room >= 0 else []
-                yield wired
-            if kept:
-                self._kept[block], self._room = kept, room
+            yield from self._kept[block]
+            if len(left := self._left[block]):
+                rows = self._blocks[block].take(left)
+                yield from (wired for _, wired in _wired(self.observed._layout, rows))
+
+    def _keeping(self, block: int) -> Iterator[_Wired]:
+        """Wire a block, and keep the parts that there is room for."""
+        rows, kept = self._blocks[block], []
+        is_left = np.ones(len(rows), bool)
+        for part, wired in _wired(self.observed._layout, rows):
+            size = wired.circuit.nbytes + wired.roots.nbytes + wired.weights.nbytes
+            if size <= self._room:
+                kept.append(wired)
+                self._room, is_left[part] = self._room - size, False
+            yield wired
+        if kept:
+            self._kept[block], self._left[block] = kept, np.flatnonzero(is_left)
 
 
 class ClusterSteps:
@@ -155,7 +169,8 @@ def _added(first: list[np.ndarray], later: list[np.ndarray]) -> list[np.ndarray]
     return list(map(add, first, later)) if first and later else first or later
 
 
-def _wired(layout: Layout, rows: Rows) -> Iterator[_Wired]:
+def _wired(layout: Layout, rows: Rows) -> Iterator[tuple[np.ndarray, _Wired]]:
+    """Each part's rows, and its circuit."""
     with _explaining_size():
         for part, circuit, roots in circuits(
             layout, _evidence(rows), partial(_tables_with_gaps, layout)
@@ -163,7 +178,8 @@ def _wired(layout: Layout, rows: Rows) -> Iterator[_Wired]:
             weights = None if rows.weights is None else rows.weights[part][roots.rows]
             totals = np.bincount(roots.addresses, weights).astype(np.float64)
             addresses = np.flatnonzero(totals)
-            yield _Wired(circuit, addresses, totals[addresses])
+            pays = _THREADED_CELLS * len(circuit.nodes) <= circuit.cells <= _LONE_CELLS
+            yield part, _Wired(circuit, addresses, totals[addresses], pays)
 
 
 def _evidence(rows: Rows) -> Evidence:
@@ -173,9 +189,10 @@ def _evidence(rows: Rows) -> Evidence:
 
 
 def _tables_with_gaps(layout: Layout, block: Evidence) -> dict[int, RowSet]:
-    """No table is pruned: one with nothing observed below it has expected counts too."""
+    """The rows in which each table has a gap, and yet something is observed at or below it."""
+    needed = needed_tables(layout, block)
     gaps = (reduce(or_, (block.missing.get(v, 0) for v in family)) for family in layout.families)
-    return {table: rows for table, rows in enumerate(gaps) if rows}
+    return {v: rows for v, gap in enumerate(gaps) if (rows := gap & needed.get(v, 0))}
 
 
 def _check_worst_row(families: tuple[Family, ...], rows: Rows) -> None:
