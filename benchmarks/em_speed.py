@@ -19,10 +19,11 @@ PEER_ITERATIONS = 2
 LONG_RUN = 30
 
 
-def rows_of(network, rows, hidden):
+def rows_of(network, rows, hidden, whole=()):
     rng = np.random.default_rng(1)
+    shares = dict.fromkeys(whole, 0) | dict.fromkeys(hidden, 1)
     codes = {
-        node: np.where(rng.random(rows) < (1 if node in hidden else MISSING), -1, column.view("i1"))
+        node: np.where(rng.random(rows) < shares.get(node, MISSING), -1, column.view("i1"))
         for node, column in network.draw(rows).items()
     }
     return labelled(network, codes)
@@ -52,9 +53,14 @@ def compare(network, hidden, peer_rows, many_rows):
     frame = rows_of(network, peer_rows, hidden)
     start = poor_start(network)
     fit = partial(bn.fit_em, start.graph, start=start, prior=1, tol=0)
-    peer, iterations, learned = pyagrum_em(start, frame)
+    peer, iterations, _ = pyagrum_em(start, frame)
     peer_iteration = peer / (iterations + 1)  # like ours, its call makes one more pass
-    check_pyagrum(learned, fit(frame, max_iter=iterations).model)
+
+    # pyAgrum fills in a missing leaf and we leave it out, so the steps agree only with none.
+    leaves = set(start.graph.nodes) - {parent for parent, _ in start.graph.edges}
+    unpruned = rows_of(network, peer_rows, hidden, leaves)
+    _, steps, learned = pyagrum_em(start, unpruned)
+    check_pyagrum(learned, fit(unpruned, max_iter=steps).model)
 
     def seconds(rows, rounds):
         fit(rows, max_iter=1)  # compiles the counting kernel

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from random_models import assert_identical
 
 import bncount as bn
+from bncount.inference import gradient
 from bncount.learn import em_rows, em_steps
 
 GAPS = xy("an bn ay ?y ?y")
@@ -214,10 +215,11 @@ def linked():
     return (rng.integers(2, size=(2000, 1)) ^ (rng.random((2000, 4)) < 0.1)).astype(int)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_chain_of_hidden_variables_carries_the_link(linked, seed):
-    chain = itertools.pairwise([0, *"ABCDEF", 1])
-    result = bn.fit_em(chain, linked, states=dict.fromkeys("ABCDEF", 2), seed=seed)
+@pytest.mark.parametrize(("length", "seed"), [(6, 0), (6, 1), (6, 2), (25, 3), (100, 4)])
+def test_a_chain_of_hidden_variables_carries_the_link(linked, length, seed):
+    names = [f"h{i}" for i in range(length)]
+    chain = itertools.pairwise([0, *names, 1])
+    result = bn.fit_em(chain, linked, states=dict.fromkeys(names, 2), seed=seed)
     best = bn.count([(0, 1)], linked).score("loglik")
     assert (result.converged, result.log_likelihood) == (True, pytest.approx(best, abs=0.1))
 
@@ -294,6 +296,27 @@ def test_spilled_rows_give_the_same_fit(table, circuit_bytes, tmp_path):
     limits = {"_ROW_BYTES": 100, "_CIRCUIT_BYTES": circuit_bytes, "_THREADED_CELLS": 0}
     with mock.patch.multiple(em_steps, **limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 32):
         assert_close(steps(GRAPH, tmp_path, weights="w"), expected)
+
+
+def test_a_block_that_is_kept_in_part_gives_the_same_fit(table, monkeypatch):
+    expected = steps(GRAPH, table, weights="w")
+    monkeypatch.setattr(gradient, "_CIRCUIT_CELLS", 1000)
+    monkeypatch.setattr(em_steps, "_CIRCUIT_BYTES", 20_000)
+    with mock.patch.object(em_steps, "_wired", wraps=em_steps._wired) as wired:
+        assert_close(steps(GRAPH, table, weights="w"), expected)
+    first, *later = (len(call.args[1]) for call in wired.call_args_list)
+    assert 0 < min(later) <= max(later) < first
+
+
+def test_rows_with_many_gaps_are_swept_in_little_memory(public_data):
+    munin = bn.load(public_data / "networks" / "munin1.bif.gz")
+    codes = munin.sample(20, seed=0).codes.astype(np.int8)
+    codes[np.random.default_rng(0).random(codes.shape) < 0.8] = -1
+    tracemalloc.start()
+    steps(munin, bn.Dataset(codes, munin.states), 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**28
 
 
 @pytest.mark.parametrize("size", [127, 128, 254, 255, 256])

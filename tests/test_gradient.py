@@ -68,13 +68,14 @@ def expected_counts(layout, cells, evidence, tables, weights=None):
     return logs, counts
 
 
-@given(cases(), st.sampled_from([2, 2**11]), st.sampled_from([8, 10**6]))
-def test_expected_counts_match_enumeration(case, many_entries, cells_per_row):
+@given(cases(), st.sampled_from([2, 2**11]), st.sampled_from([8, 10**6]), st.sampled_from([0, 99]))
+def test_expected_counts_match_enumeration(case, many_entries, cells_per_row, dear):
     layout, cells, codes, weights = case
     present = np.flatnonzero(codes.max(axis=1) >= 0).tolist()
     evidence = Evidence(present, codes[present], set(range(len(codes))) - set(present))
     with (
         mock.patch.object(circuit, "_MANY_ENTRIES", many_entries),
+        mock.patch.object(gradient, "_DEAR_STEP_CELLS", dear),
         mock.patch.object(gradient, "_CIRCUIT_CELLS", cells_per_row * len(weights)),
     ):
         logs, counts = expected_counts(layout, cells, evidence, every_table(layout), weights)

@@ -14,7 +14,7 @@ from bncount.engine.normalize import normalized
 from bncount.inference.pruning import children_of
 from bncount.model import Model
 
-_SMOOTHING = 0.05  # of each row of a table, since EM never leaves a probability of 0
+_SMOOTHING = 0.5  # added to each row, which sums to 1; less leads to poorer maxima in sparse tables
 _NOISE_SHAPE = 2.0  # of a gamma distribution; milder noise starts too near the saddle
 _COUPLING = 5.0  # roughly the odds that a hidden child's state matches its parent's
 
@@ -50,8 +50,10 @@ def starting_cells(
     else:
         cells = start._aligned(start._cells, observed.graph, observed._states).copy()
     tied = list(_ties(observed, cells, seen, start is None))
+    # A longer chain needs stronger links, or its ends would not feel each other.
+    coupling = max(_COUPLING, sum(is_hidden for *_, is_hidden in tied) / 3)
     for table, states, is_hidden in tied:
-        table[states] *= _noise(table[states].shape, is_hidden, rng)
+        table[states] *= _noise(table[states].shape, coupling if is_hidden else 0, rng)
     return normalized(layout, cells) if tied else cells
 
 
@@ -92,11 +94,11 @@ def _ties(
                 yield table, states, not seen[child].any()
 
 
-def _noise(shape: tuple[int, ...], is_hidden: bool, rng: np.random.Generator) -> np.ndarray:
+def _noise(shape: tuple[int, ...], coupling: float, rng: np.random.Generator) -> np.ndarray:
     """Along a chain of hidden variables, the product of random links would pass on no signal."""
     noise = rng.gamma(_NOISE_SHAPE, size=shape)
-    if is_hidden:
+    if coupling:
         kinds = min(shape[0], shape[-1])
         parent, *_, child = np.indices(shape, sparse=True)
-        noise *= np.where((parent - child) % kinds, 1, _COUPLING * kinds)
+        noise *= np.where((parent - child) % kinds, 1, coupling * kinds)
     return noise
