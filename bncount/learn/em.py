@@ -97,8 +97,8 @@ def fit_em(
             bar.update(len(history), len(history) / max_iter)
     if tol and not converged:
         warnings.warn(
-            f"EM has not converged after max_iter={max_iter:,}: the objective is still rising."
-            " Allow more, or go on from this model with start=",
+            f"EM has not converged after max_iter={max_iter:,}, so the model may be short of the"
+            " maximum. Allow more, or go on from this model with start=",
             RuntimeWarning,
             stacklevel=2,
         )
