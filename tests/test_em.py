@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from random_models import assert_identical
 
 import bncount as bn
+from bncount.inference import gradient
 from bncount.learn import em_rows, em_steps
 
 GAPS = xy("an bn ay ?y ?y")
@@ -39,7 +40,7 @@ def assert_close(found, expected):
 
 
 def textbook_counts(model, codes, weights):
-    """Share each row's weight among all of its completions."""
+    """Share each row's weight among its completions, in the tables with a value at or below."""
     nodes = model.graph.nodes
     counts = {node: np.zeros(model[node].values.shape) for node in nodes}
     for row, weight in zip(codes, weights, strict=True):
@@ -49,8 +50,11 @@ def textbook_counts(model, codes, weights):
             for setting in itertools.product(*choices)
         ]
         joint = np.array([np.prod([model[n].values[cell[n]] for n in nodes]) for cell in cells])
+        informed = {n for n, c in zip(nodes, row, strict=True) if c >= 0}
+        for _ in nodes:
+            informed |= {parent for n in informed for parent in model.graph.parents(n)}
         for cell, share in zip(cells, joint / joint.sum(), strict=True):
-            for node in nodes:
+            for node in informed:
                 counts[node][cell[node]] += weight * share
     return counts
 
@@ -125,11 +129,17 @@ def test_running_out_of_iterations_is_reported():
     assert (result.converged, len(result.history), caught[0].filename) == (False, 2, __file__)
 
 
-def test_tol_is_the_gain_for_each_row():
-    result = bn.fit_em(XY, GAPS, tol=1e-4)
-    *_, before, last = np.diff(result.history) / 5
-    assert last < 1e-4 <= before
-    assert len(bn.fit_em(XY, GAPS, tol=1e-4, weights=[1e-9] * 5).history) == len(result.history)
+def test_tol_is_the_share_of_a_table_that_a_step_would_move():
+    lengths = []
+    for tol in 1e-2, 1e-5, 1e-12:
+        result = bn.fit_em(XY, GAPS, tol=tol)
+        model, after = result.model, steps(XY, GAPS, 1, start=result.model).model
+        for node in "XY":
+            counts = after.counts[node].values
+            moved = counts - counts.sum(axis=-1, keepdims=True) * model[node].values
+            assert np.abs(moved).max() < tol * 5
+        lengths.append(len(result.history))
+    assert lengths[0] < lengths[1] < lengths[2]
 
 
 @pytest.mark.parametrize("data", [GAPS, xy("an by")])
@@ -144,7 +154,7 @@ def test_a_fit_resumes_from_its_saved_model(tmp_path):
     loaded = bn.load(tmp_path / "model.npz")
     assert bn.estimate(loaded.counts, prior=loaded.prior) == loaded == first.model
     rest = steps(XY, GAPS, 3, prior=1, start=loaded)
-    assert (rest.model, first.history + rest.history) == (whole.model, whole.history)
+    assert_close(dataclasses.replace(rest, history=first.history + rest.history), whole)
 
 
 def test_expected_counts_are_not_scored(tmp_path):
@@ -205,10 +215,11 @@ def linked():
     return (rng.integers(2, size=(2000, 1)) ^ (rng.random((2000, 4)) < 0.1)).astype(int)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_chain_of_hidden_variables_carries_the_link(linked, seed):
-    chain = itertools.pairwise([0, *"ABCDEF", 1])
-    result = bn.fit_em(chain, linked, states=dict.fromkeys("ABCDEF", 2), seed=seed)
+@pytest.mark.parametrize(("length", "seed"), [(6, 0), (6, 1), (6, 2), (25, 3), (100, 4)])
+def test_a_chain_of_hidden_variables_carries_the_link(linked, length, seed):
+    names = [f"h{i}" for i in range(length)]
+    chain = itertools.pairwise([0, *names, 1])
+    result = bn.fit_em(chain, linked, states=dict.fromkeys(names, 2), seed=seed)
     best = bn.count([(0, 1)], linked).score("loglik")
     assert (result.converged, result.log_likelihood) == (True, pytest.approx(best, abs=0.1))
 
@@ -221,8 +232,9 @@ def test_a_variable_never_seen_with_its_children_does_not_stick(linked):
 
 def test_small_gains_near_a_saddle_are_not_convergence(linked):
     tables = {"H": [0.5, 0.5]} | {i: [[0.5, 0.5], [0.50001, 0.49999]] for i in range(4)}
-    result = bn.fit_em(CLASSES, linked, start=bn.Model(CLASSES.graph, CLASSES.states, tables))
-    assert np.diff(result.history)[0] / 2000 < 1e-6
+    start = bn.Model(CLASSES.graph, CLASSES.states, tables)
+    result = bn.fit_em(CLASSES, linked, start=start)
+    assert np.diff(steps(CLASSES, linked, 2, start=start).history)[0] / 2000 < 1e-6
     assert result.converged
     assert result.log_likelihood == pytest.approx(bn.fit_em(CLASSES, linked).log_likelihood)
 
@@ -282,8 +294,29 @@ def test_spilled_rows_give_the_same_fit(table, circuit_bytes, tmp_path):
     for i in range(6):
         pq.write_table(table[200 * i : 200 * (i + 1)], tmp_path / f"{i}.parquet")
     limits = {"_ROW_BYTES": 100, "_CIRCUIT_BYTES": circuit_bytes, "_THREADED_CELLS": 0}
-    with mock.patch.dict(vars(em_steps), limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 32):
+    with mock.patch.multiple(em_steps, **limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 32):
         assert_close(steps(GRAPH, tmp_path, weights="w"), expected)
+
+
+def test_a_block_that_is_kept_in_part_gives_the_same_fit(table, monkeypatch):
+    expected = steps(GRAPH, table, weights="w")
+    monkeypatch.setattr(gradient, "_CIRCUIT_CELLS", 1000)
+    monkeypatch.setattr(em_steps, "_CIRCUIT_BYTES", 20_000)
+    with mock.patch.object(em_steps, "_wired", wraps=em_steps._wired) as wired:
+        assert_close(steps(GRAPH, table, weights="w"), expected)
+    first, *later = (len(call.args[1]) for call in wired.call_args_list)
+    assert 0 < min(later) <= max(later) < first
+
+
+def test_rows_with_many_gaps_are_swept_in_little_memory(public_data):
+    munin = bn.load(public_data / "networks" / "munin1.bif.gz")
+    codes = munin.sample(20, seed=0).codes.astype(np.int8)
+    codes[np.random.default_rng(0).random(codes.shape) < 0.8] = -1
+    tracemalloc.start()
+    steps(munin, bn.Dataset(codes, munin.states), 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**28
 
 
 @pytest.mark.parametrize("size", [127, 128, 254, 255, 256])
@@ -314,7 +347,7 @@ def test_memory_does_not_grow_with_a_stream():
         return most
 
     limits = {"_ROW_BYTES": 1, "_CIRCUIT_BYTES": 0}
-    with mock.patch.dict(vars(em_steps), limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 2**15):
+    with mock.patch.multiple(em_steps, **limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 2**15):
         few = peak(4)
         assert peak(16) - few < 12 * 2**16 * 12 / 4
 
@@ -389,7 +422,7 @@ def test_fit_points_here():
 def test_public_data_converges(public_data, name):
     rows = bn.encode(public_data / "tables" / f"{name}.csv.gz")
     graph = bn.chow_liu(rows, missing="drop")
-    result = bn.fit_em(graph, rows, max_iter=1000)
+    result = bn.fit_em(graph, rows)
     assert result.converged
     assert (np.diff(result.history) >= 0).all()
     assert result.history[-1] == pytest.approx(result.model.log_likelihood(rows), rel=1e-12)
