@@ -5,7 +5,7 @@ import ctypes
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
@@ -136,14 +136,20 @@ class Array(np.ndarray):
         return np.asarray(self)
 
 
+def _module(**members):
+    module = ModuleType("simulated")
+    vars(module).update(members)
+    return module
+
+
 def install(monkeypatch):
     stream = SimpleNamespace(record=lambda: SimpleNamespace(synchronize=lambda: None))
     cuda = SimpleNamespace(Device=contextlib.nullcontext, get_current_stream=lambda: stream)
-    cupy = SimpleNamespace(
+    cupy = _module(
         cuda=cuda, asarray=lambda a: _lent(a).view(Array), zeros=lambda *a: np.zeros(*a).view(Array)
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setitem(sys.modules, "cupyx", SimpleNamespace(jit=Jit(), empty_pinned=np.empty))
+    monkeypatch.setitem(sys.modules, "cupyx", _module(jit=Jit(), empty_pinned=np.empty))
     from bncount.kernels import histogram
 
     address = cuda_panel._address

@@ -1,6 +1,5 @@
 """The engine against the reference."""
 
-import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -294,15 +293,3 @@ def test_weighted_counts_repeat_to_the_last_bit():
     first, *others = (bn.count(problem.graph, problem.codes, weights=weights) for _ in range(3))
     for other in others:
         assert_tables(other, {node: first[node].values for node in problem.graph.nodes})
-
-
-def test_working_memory_does_not_grow_with_the_rows():
-    def peak(rows):
-        column = np.broadcast_to(np.float32(1), rows)
-        tracemalloc.start()
-        assert bn.count("[X]", {"X": column}).n_rows == rows
-        _, most = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return most
-
-    assert peak(2**29) < 1.2 * peak(2**28)

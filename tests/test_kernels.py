@@ -71,10 +71,11 @@ def test_counts_and_weights_past_32_bits():
     assert kernels.count(layout, [[1]], np.array([2**31])).tolist() == [0, 2**31]
 
 
-def test_float32_weights_do_not_drift():
-    layout = kernels.layout("[X]", {"X": 1})
+@pytest.mark.parametrize("states", [1, 2**22])
+def test_float32_weights_do_not_drift(states):
+    layout = kernels.layout("[X]", {"X": states})
     total = kernels.count(layout, jnp.zeros((10**7, 1), "u1"), jnp.full(10**7, 0.1))
-    assert total[0] == pytest.approx(10**6, rel=1e-4)
+    assert total[0] == pytest.approx(10**6, rel=1e-6)
 
 
 def test_a_bootstrap_by_vmap_over_weights():

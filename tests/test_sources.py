@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections import Counter
+from collections import Counter, deque
 from datetime import date
 
 import numpy as np
@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bncount as bn
-from bncount.data import progress
+from bncount.data import frames, progress
 
 duckdb = pytest.importorskip("duckdb")
 pl = pytest.importorskip("polars")
@@ -26,6 +26,7 @@ GRAPH = bn.Graph.from_string("[text][number|text][third|text:number]")
 SCHEMA = pa.schema(
     {"text": pa.string(), "number": pa.int64(), "third": pa.string(), "w": pa.float64()}
 )
+CONNECTIONS = deque(maxlen=16)  # in DuckDB 1.4, a relation does not keep its own open
 
 
 def written(write):
@@ -37,7 +38,8 @@ def written(write):
 
 
 def in_duckdb(table, _):
-    return duckdb.connect().from_arrow(table)
+    CONNECTIONS.append(duckdb.connect())
+    return CONNECTIONS[-1].from_arrow(table)
 
 
 def with_dictionaries(table, _):
@@ -244,9 +246,7 @@ def test_a_polars_enum_gives_its_order_and_unused_states():
 
 
 def test_only_the_needed_columns_are_computed():
-    relation = duckdb.connect().sql(
-        "select 'a' as X, error('read') as Z, i as Y from range(2) t(i)"
-    )
+    relation = duckdb.sql("select 'a' as X, error('read') as Z, i as Y from range(2) t(i)")
     lazy = pl.LazyFrame(xy("a0 a1")).with_columns(Z=pl.col("X").cast(pl.Int8))
     assert bn.count(XY, relation) == bn.count(XY, lazy) == bn.count(XY, xy("a0 a1"))
 
@@ -333,7 +333,9 @@ def test_when_progress_is_drawn(monkeypatch, capsys, terminal, quiet_seconds, op
 
 def test_a_gap_among_intervals_stays_a_gap_outside_pandas():
     frame = pd.DataFrame({"a": pd.cut([1, 5, 99, 1], [0, 2, 10])})
-    for data in pl.from_pandas(frame), pa.table(frame.astype("interval[float64]")):
+    in_polars = pl.from_pandas(frame)
+    kept = [] if in_polars.schema["a"] == pl.Struct else [in_polars]  # 1.37 makes plain structs
+    for data in *kept, pa.table(frame.astype("interval[float64]")):
         assert bn.count("[a]", data, missing="drop")["a"].values.tolist() == [2, 1]
 
 
@@ -367,3 +369,27 @@ def test_a_generator_may_refill_the_labels_of_a_dictionary(container):
             yield container({"a": pa.DictionaryArray.from_arrays([0, 1], pa.array(labels))})
 
     assert bn.count("[a]", batches(np.zeros(2, int)))["a"] == bn.Table([1] * 6, {"a": 6})
+
+
+def test_a_polars_categorical_whose_codes_are_fewer_than_its_rows():
+    other = pl.Series(["unused"], dtype=pl.Categorical)
+    column = pl.Series(["b", None, "a", "b"] * 5000, dtype=other.dtype)
+    table = bn.count("[X]", pl.DataFrame({"X": column}), missing="drop")["X"]
+    assert (table.states["X"], table.values.tolist()) == (("a", "b"), [5000, 10_000])
+
+
+def test_a_lazy_frame_that_fails_midway_gives_its_error(monkeypatch):
+    monkeypatch.setattr(frames, "rows_per_copy", lambda row_bytes: 1000)
+    parts = [pl.LazyFrame({"X": [cell] * 5000}) for cell in ("1", "2", "x", "3")]
+    with pytest.raises(pl.exceptions.PolarsError, match="conversion"):
+        bn.count("[X]", pl.concat(parts).cast(pl.Int8))
+
+
+def test_a_polars_that_is_too_old_is_refused(monkeypatch):
+    monkeypatch.setattr(pl, "__version__", "1.36.1")
+    with pytest.raises(ImportError, match=r"LazyFrame.*upgrade"):
+        bn.count(XY, pl.LazyFrame(xy("a0")))
+    assert bn.count(XY, pl.DataFrame(xy("a0"))).n_rows == 1
+    monkeypatch.setattr(pl, "__version__", "1.33.0")
+    with pytest.raises(ImportError, match="upgrade"):
+        bn.count(XY, pl.DataFrame(xy("a0")))

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 from collections import Counter
+from contextlib import ExitStack
 from datetime import date
 from decimal import Decimal
 from unittest import mock
@@ -195,7 +196,9 @@ def test_spark_connect_and_a_workers_error(spark):
     table, states = pa.table({"X": ["a", 'é"\n\\', "a"], "Y": [0, 1, 1]}), {"X": ["a"]}
     with pytest.raises(bn.DataError) as local:
         bn.count(XY, table, states=states)
-    with mock.patch.dict(os.environ), SparkSession(f"sc://127.0.0.1:{port}") as remote:
+    with mock.patch.dict(os.environ), ExitStack() as stack:
+        remote = SparkSession(f"sc://127.0.0.1:{port}")
+        stack.callback(remote.stop)
         assert_same(bn.count(XY, remote.createDataFrame(table).coalesce(1)), bn.count(XY, table))
         for session in spark, remote:
             with pytest.raises(bn.DataError) as caught:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from bncount.clusters.job import Job, unpack
-from bncount.clusters.on_dask import reduce_on_dask
+from bncount.clusters.on_dask import index_names, reduce_on_dask
 from bncount.clusters.on_spark import reduce_on_spark
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
@@ -27,10 +27,17 @@ def reduce_partitions(
     `combine(earlier, later)` gets results in the order of the partitions, and may change them.
     Both functions and their results must pickle. A worker's DataError is raised here.
     """
-    positions = find_columns(list(frame.columns), columns)
+    positions = find_columns(visible_names(frame, columns), columns)
     reduce = reduce_on_dask if cluster_engine(frame) == "dask" else reduce_on_spark
     packed = reduce(frame, positions, Job(apply, combine))
     return apply([]) if packed is None else unpack(packed)
+
+
+def visible_names(frame: Any, names: Sequence[Name]) -> list[Name]:
+    """The frame's columns, and then the levels of its index that serve for some of `names`."""
+    columns = list(frame.columns)
+    levels = index_names(frame) if cluster_engine(frame) == "dask" else []
+    return columns + [level for level in levels if level in names and level not in columns]
 
 
 def columns_to_read(names: Sequence[Name], weights: Any) -> list[Name]:

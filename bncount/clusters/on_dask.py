@@ -14,14 +14,21 @@ from bncount.core.labels import Name
 _FAN_IN = 8
 
 
+def index_names(frame: Any) -> list[Name]:
+    from dask.dataframe.utils import make_meta
+
+    return [name for name in make_meta(frame).index.names if name is not None]
+
+
 def reduce_on_dask(frame: Any, positions: Mapping[Name, int], job: Job) -> bytes | None:
     import dask
     import dask.dataframe as dd
 
     # Dask pushes the choice of columns into its reader, and fuses reading and counting.
-    frame = frame[list(positions)]
+    columns = [name for name in positions if name in frame.columns]  # the rest are in the index
+    frame = frame[columns]
     options: dict[str, Any] = {"meta": _as_frame(), "enforce_metadata": False, "job": job}
-    if partitions := text_partitions(frame):
+    if len(columns) == len(positions) and (partitions := text_partitions(frame)):
         results = dd.from_map(_read_and_run, partitions, label="bncount", **options)
     else:
         results = frame.map_partitions(_run, token="bncount", clear_divisions=True, **options)
@@ -32,7 +39,7 @@ def reduce_on_dask(frame: Any, positions: Mapping[Name, int], job: Job) -> bytes
         token="bncount-fold",
         split_every=_FAN_IN,
     )
-    # A fork of a process in which JAX has started hangs.
+    # JAX cannot run in a fork of a process in which it has started.
     forks = dask.config.get("multiprocessing.context", None) == "fork"
     with dask.config.set({"multiprocessing.context": "spawn"}) if forks else nullcontext():
         # The "processes" scheduler would give six partitions at a time to one process.

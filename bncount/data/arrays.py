@@ -16,6 +16,7 @@ from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.coded import unsigned
 from bncount.data.device_chunks import device_chunks
 from bncount.data.device_columns import DeviceColumn, as_array, host_device
+from bncount.data.device_scope import computing_on, jax_can_run
 from bncount.data.frames import mapping_chunks
 
 _PIECE_BYTES = 2**21
@@ -80,12 +81,16 @@ def _transposed(array: np.ndarray, columns: list[int] | slice, row_bytes: int) -
         highs = parallel_map(lambda rows: unsigned(array[rows, columns]).max(), pieces)
         dtype = np.dtype(np.int8) if max(highs) < 128 else dtype
     out = scratch((array[:0, columns].shape[1], len(array)), dtype)
-    device = host_device()
+    # JAX lays out bytes with SIMD shuffles, several times faster than NumPy.
+    device = host_device() if dtype.itemsize == 1 and jax_can_run() else None
 
     def transpose(rows: slice) -> None:
         piece = array[rows, columns].astype(dtype, copy=False).T
-        # JAX lays out what it is given with SIMD shuffles, several times faster than NumPy.
-        out[:, rows] = jax.device_put(piece, device) if dtype.itemsize == 1 else piece
+        if device is None:
+            out[:, rows] = piece
+        else:
+            with computing_on(device):
+                out[:, rows] = jax.device_put(piece, device)
 
     list(parallel_map(transpose, pieces))
     return out

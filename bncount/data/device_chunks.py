@@ -11,6 +11,7 @@ from bncount.data.chunk import Chunk
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
 from bncount.data.device_columns import DeviceColumn
+from bncount.data.device_scope import computing_on
 
 
 def on_host(column: Raw) -> Raw:
@@ -34,7 +35,7 @@ def owned(chunk: Chunk) -> Chunk:
         if isinstance(column, Coded):
             return column.with_codes(own(column.codes))
         if id(column.array) not in copies:
-            with jax.enable_x64(True):
+            with computing_on(column.device):
                 rows = column.array[column.start : column.stop]
                 copies[id(column.array)] = rows.copy().block_until_ready()
         return DeviceColumn(copies[id(column.array)], column.position, 0, len(column))
@@ -67,7 +68,7 @@ def device_chunks(columns: dict[Any, DeviceColumn]) -> list[Chunk]:
             rows, positions, data = min(holders, key=lambda holder: holder[2].devices() != {device})
             device = device or next(iter(data.devices()))
             if id(data) not in fetched:  # moves only what was sharded by column
-                with jax.enable_x64(True):
+                with computing_on(device):
                     fetched[id(data)] = (
                         data if data.devices() == {device} else jax.device_put(data, device)
                     )
@@ -77,6 +78,17 @@ def device_chunks(columns: dict[Any, DeviceColumn]) -> list[Chunk]:
             )
         chunks.append(Chunk(run, stop - start, device=device, done=stop / ends[-1]))
     return chunks
+
+
+def in_one_shard(column: DeviceColumn, device: Any) -> DeviceColumn | None:
+    """The same rows in a shard that holds them all, on `device` if one is there."""
+    shards = sorted(column.array.addressable_shards, key=lambda shard: shard.device != device)
+    for shard in shards:
+        rows, positions = _spans(shard.index, column.array.shape)
+        if rows.start <= column.start and column.stop <= rows.stop and column.position in positions:
+            ends = column.start - rows.start, column.stop - rows.start
+            return DeviceColumn(shard.data, column.position - positions.start, *ends)
+    return None
 
 
 def _spans(index: tuple[slice, ...], shape: tuple[int, ...]) -> tuple[range, range]:

@@ -13,6 +13,7 @@ from jax import lax
 from bncount.core.labels import Name
 from bncount.data.coded import Coded
 from bncount.data.device_columns import DeviceColumn
+from bncount.data.device_scope import computing_on
 
 _MASK_BITS = 32
 _LONGEST_RANGE = 2**16
@@ -31,9 +32,9 @@ def code_on_device(columns: dict[Name, Any]) -> dict[Name, Coded]:
     """Each column is a DeviceColumn, or is Coded and holds one. All are on one device."""
     surveys: dict[int, _Survey] = {}
     coded: dict[Name, Coded] = {}
-    with jax.enable_x64(True):
-        for name, column in columns.items():
-            values = column.codes if isinstance(column, Coded) else column
+    held = [column.codes if isinstance(column, Coded) else column for column in columns.values()]
+    with computing_on(held[0].device if held else None):
+        for (name, column), values in zip(columns.items(), held, strict=True):
             if id(values.array) not in surveys and jnp.issubdtype(values.array.dtype, jnp.floating):
                 coded[name] = _by_sorting(values)
                 continue
@@ -71,7 +72,7 @@ class _Survey:
         self._masks = cache(lambda: np.asarray(_masks(*rows)).tolist())
 
     def seen(self, column: DeviceColumn) -> set[int]:
-        with jax.enable_x64(True):
+        with computing_on(column.device):
             low, high = (ends[column.position] for ends in self.ends())
             if high - low >= _MASK_BITS:
                 return set(jnp.unique(column.values()).tolist())

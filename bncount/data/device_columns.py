@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from bncount.core.errors import DataError
+from bncount.data.device_scope import computing_on
 
 _DLPACK_HOST = (1, 3)  # ordinary and pinned memory
 _ALIGNMENT = 16
@@ -32,10 +33,12 @@ class DeviceColumn:
     def device(self) -> Any:
         return next(iter(self.array.devices()))
 
-    def values(self) -> jax.Array:
-        with jax.enable_x64(True):
+    def values(self) -> Any:
+        """Those of an array that spans several devices come to the host."""
+        with computing_on(self.device):
+            array = self.array if len(self.array.devices()) == 1 else np.asarray(self.array)
             rows = slice(self.start, self.stop)
-            return self.array[rows] if self.array.ndim == 1 else self.array[rows, self.position]
+            return array[rows] if array.ndim == 1 else array[rows, self.position]
 
 
 def is_host(device: Any) -> bool:
@@ -59,14 +62,17 @@ def as_array(values: Any) -> Any:
             return np.asarray(values)
         if values.__dlpack_device__()[0] in _DLPACK_HOST:
             return np.from_dlpack(values)
-        with jax.enable_x64(True):  # or 64-bit values would be cut short
+        with computing_on(None):  # or 64-bit values would be cut short
             values = jax.numpy.from_dlpack(values)
             if values.unsafe_buffer_pointer() % _ALIGNMENT:  # a slice, which XLA would refuse
                 values = jax.device_put(values, may_alias=False)
     if not values.is_fully_addressable:
         raise DataError("part of the array is on other hosts; count each host's shards and add up")
     first, *others = values.devices()
-    return np.asarray(values) if is_host(first) and not others else values
+    if others:
+        return values
+    # An array on a mesh of one device has the mesh in its type, and its shard does not.
+    return np.asarray(values) if is_host(first) else values.addressable_data(0)
 
 
 def is_tensor(values: Any) -> bool:

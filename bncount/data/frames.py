@@ -2,8 +2,9 @@
 
 import sys
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from bncount.core.errors import DataError
 from bncount.core.labels import Label, Name
+from bncount.data.arrow_columns import find_fields, with_range_index
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import rows_per_copy, slices_of
 from bncount.data.coded import Coded
@@ -33,13 +35,21 @@ def pandas_chunk(frame: Any, names: Names) -> Chunk:
     if levels := [level for level in named if level not in frame.columns]:
         frame = frame.reset_index(levels)
     positions = find_columns(_labels_of(frame.columns), names)
-    # `frame[name]` builds a Series, which takes longer than counting 50,000 of its cells.
-    columns = {name: _pandas_column(frame._get_column_array(i)) for name, i in positions.items()}
-    return Chunk(columns, len(frame))
+    columns = _pandas_columns_at(frame, positions.values())
+    return Chunk(dict(zip(positions, columns, strict=True)), len(frame))
 
 
 def pandas_columns(frame: Any) -> list[Raw]:
-    return [_pandas_column(frame._get_column_array(i)) for i in range(frame.shape[1])]
+    return _pandas_columns_at(frame, range(frame.shape[1]))
+
+
+def _pandas_columns_at(frame: Any, positions: Collection[int]) -> list[Raw]:
+    try:
+        # The public way builds a Series, which takes longer than counting 50,000 of its cells.
+        arrays = list(map(frame._get_column_array, positions))
+    except Exception:  # it is private to pandas, which may change it in any way
+        arrays = [frame.iloc[:, position].array for position in positions]
+    return list(map(_pandas_column, arrays))
 
 
 def _pandas_column(array: Any) -> Raw:
@@ -66,6 +76,17 @@ def _labels_of(index: Any) -> list[Label]:
     return labels
 
 
+def _require_polars(least: tuple[int, int], fault: str) -> None:
+    """Polars is optional, so pip does not enforce its version."""
+    if _release(version := sys.modules["polars"].__version__) < least:
+        raise ImportError(f"Polars {version} {fault}; upgrade it with pip install -U polars")
+
+
+@cache
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
+
+
 def polars_select(frame: Any, names: Names) -> Any:
     positions = find_columns(frame.columns, names)
     return frame if len(positions) == frame.width else frame[:, list(positions.values())]
@@ -79,11 +100,20 @@ def polars_chunks(frame: Any, names: Names) -> Iterator[Chunk]:
         yield Chunk(columns, part.height, done=rows.stop / frame.height)
 
 
+def lazy_polars_chunks(query: Any, names: Names) -> Iterator[Chunk]:
+    _require_polars((1, 37), "hides an error in the middle of a LazyFrame, which would lose rows")
+    positions = find_columns(query.collect_schema().names(), names)
+    query = query.select(sys.modules["polars"].nth(list(positions.values())))
+    frames = query.collect_batches(chunk_size=rows_per_copy(16 * len(positions)))
+    return (replace(chunk, done=None) for frame in frames for chunk in polars_chunks(frame, names))
+
+
 def _polars_column(series: Any) -> Raw:
+    _require_polars((1, 34), "gives its columns in forms that bncount cannot read")
     polars, kind = sys.modules["polars"], type(series.dtype)
     if kind in (polars.Object, polars.Int128):
         return series.to_list()
-    if kind is polars.Categorical:
+    if kind is polars.Categorical and hasattr(series.dtype.categories, "to_series"):
         # Its export to Arrow is slow. Its codes are process-wide, so labels may be unused.
         codes = series.to_physical()
         if (highest := codes.max() or 0) < len(series):
@@ -98,7 +128,8 @@ def _polars_column(series: Any) -> Raw:
 
 
 def arrow_chunk(table: Any, names: Names) -> Chunk:
-    positions = find_columns(table.schema.names, names)
+    table = with_range_index(table, names)
+    positions = find_fields(table.schema, names)
     return Chunk({name: table.column(i) for name, i in positions.items()}, table.num_rows)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.core.memory import scratch, scratch_copy
-from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.arrow_columns import find_fields, wanted_range_index
+from bncount.data.chunk import Chunk, Names
 from bncount.data.chunk_sizes import cell_bytes
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
@@ -34,7 +35,7 @@ def join_small_tables(sources: Iterable[Any], names: Names, borrowed: bool) -> I
     """
 
     def start(source: Any) -> Any:
-        if _is_small_arrow(source):
+        if _is_small_arrow(source) and not wanted_range_index(source.schema, names):
             return _ArrowPile(source, names, borrowed)
         if _is_small_polars(source) and sys.modules["polars"].Object not in source.dtypes:
             return _PolarsPile(source, names)
@@ -117,7 +118,7 @@ class _Pile:
 class _ArrowPile:
     def __init__(self, first: Any, names: Names, borrowed: bool) -> None:
         self._schema, self._names, self._borrowed = first.schema, names, borrowed
-        self._wanted = list(find_columns(first.schema.names, names).values())
+        self._wanted = list(find_fields(first.schema, names).values())
         types = (first.schema.field(position).type for position in self._wanted)
         self._room = _JOINED_BYTES // max(sum(cell_bytes(t, _OTHER_BYTES) for t in types), 1)
         self._batches: list[Any] = []

@@ -2,7 +2,6 @@
 
 import io
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from bncount.data.arrays import array_chunks
+from bncount.data.arrow_columns import find_fields, wanted_range_index
 from bncount.data.chunk import Chunk, Names, find_columns
-from bncount.data.chunk_sizes import rows_per_copy
 from bncount.data.csv import CsvScan
 from bncount.data.dataset import Dataset, dataset_chunks
 from bncount.data.device_columns import is_tensor
@@ -21,6 +20,7 @@ from bncount.data.files import file_chunks
 from bncount.data.frames import (
     arrow_chunk,
     is_instance,
+    lazy_polars_chunks,
     mapping_chunks,
     pandas_chunk,
     polars_chunks,
@@ -73,16 +73,15 @@ def _source_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
     if isinstance(data, str | os.PathLike | CsvScan):
         return file_chunks(data, names)
     if is_instance(data, "polars", "LazyFrame"):
-        positions = find_columns(data.collect_schema().names(), names)
-        frames = data.select(sys.modules["polars"].nth(list(positions.values())))
-        rows = rows_per_copy(16 * len(positions))
-        batches = frames.collect_batches(chunk_size=rows)
-        return (replace(c, done=None) for frame in batches for c in polars_chunks(frame, names))
+        return lazy_polars_chunks(data, names)
     if is_instance(data, "duckdb", "DuckDBPyRelation"):
         positions = find_columns(data.columns, names)
         data = data.project(", ".join(f"#{position + 1}" for position in positions.values()))
     elif is_instance(data, "pyarrow.dataset", "Dataset"):
-        data = data.scanner(columns=list(find_columns(data.schema.names, names))).to_reader()
+        whole = wanted_range_index(data.schema, names)
+        data = data.scanner(
+            columns=None if whole else list(find_fields(data.schema, names))
+        ).to_reader()
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         return _arrow_stream_chunks(data, names)
     return None
@@ -92,7 +91,10 @@ def _arrow_stream_chunks(data: Any, names: Names) -> Iterator[Chunk]:
     reader = (
         data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
     )
-    find_columns(reader.schema.names, names)
+    if wanted_range_index(reader.schema, names):  # only the number of rows shows that it holds
+        yield arrow_chunk(reader.read_all(), names)
+        return
+    find_fields(reader.schema, names)
     for batch in join_small_tables(reader, names, borrowed=True):
         is_joined = isinstance(batch, Chunk)
         chunk = batch if is_joined else arrow_chunk(batch, names)

@@ -11,8 +11,9 @@ import pyarrow as pa
 from bncount.core.errors import DataError
 from bncount.data.coded import Coded
 from bncount.data.columns import Raw
-from bncount.data.device_chunks import on_host
+from bncount.data.device_chunks import in_one_shard, on_host
 from bncount.data.device_columns import DeviceColumn
+from bncount.data.device_scope import computing_on
 from bncount.data.frames import is_instance
 
 
@@ -46,10 +47,9 @@ def checked_weights(column: Raw) -> np.ndarray:
 
 def checked_weights_on(device: Any, column: Raw) -> jax.Array:
     """The same, as float64 on `device`."""
-    with jax.enable_x64(True):
-        if isinstance(column, DeviceColumn):
-            array, rows = column.array, len(column)
-            weights, good = _widened(array, column.position, column.start, rows)
+    with computing_on(device):
+        if isinstance(column, DeviceColumn) and (shard := in_one_shard(column, device)):
+            weights, good = _widened(shard.array, shard.position, shard.start, len(shard))
             if good:
                 return jax.device_put(weights, device)
         return jax.device_put(np.array(checked_weights(column), np.float64), device)

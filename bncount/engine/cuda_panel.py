@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from bncount.data.batches import Batch
+from bncount.data.device_scope import computing_on
 from bncount.engine import cuda_launch, device_rows, host_rows
 from bncount.engine.cuda_launch import Card, Rows
-from bncount.engine.scope import computing_on
 from bncount.engine.sum_out import SMALL_TABLE
 from bncount.engine.task import Block, Task
 from bncount.kernels.plan import ACCELERATOR, Tuning

@@ -13,6 +13,7 @@ from jax import lax
 
 from bncount.data.batches import Batch
 from bncount.data.codebook import missing_cell_error
+from bncount.data.device_scope import computing_on
 from bncount.data.recoding import MISSING, Column
 from bncount.engine.task import Block, Span, Task, cut
 from bncount.kernels.plan import Panel, padded_size
@@ -134,7 +135,7 @@ def variables_with_gaps(batch: Batch, missing: str, names: Sequence[Any]) -> set
     suspects = [v for v, column in enumerate(batch.columns) if column.gaps]
     if not suspects:
         return set()
-    with jax.enable_x64(True):
+    with computing_on(batch.device):
         found = np.any([np.asarray(gaps) for gaps, _ in _scan(batch, suspects)], axis=0)
     if missing == "raise" and found.any():
         raise missing_cell_error(names[suspects[found.argmax()]], "null")
@@ -142,13 +143,13 @@ def variables_with_gaps(batch: Batch, missing: str, names: Sequence[Any]) -> set
 
 
 def complete_rows(batch: Batch, variables: Iterable[int]) -> Any:
-    with jax.enable_x64(True):
+    with computing_on(batch.device):
         return jnp.concatenate([complete for _, complete in _scan(batch, sorted(variables))])
 
 
 def weight(span: Span) -> int | float:
     weights, keep = span.batch.weights, span.keep
-    with jax.enable_x64(True):
+    with computing_on(span.batch.device):
         if weights is None:
             return span.batch.rows if keep is None else int(jnp.count_nonzero(keep))
         return float(jnp.sum(weights, where=keep))

@@ -12,7 +12,7 @@ import numpy as np
 from bncount.core.memory import scratch
 from bncount.core.parallel import parallel_map
 from bncount.data.device_columns import host_device
-from bncount.engine.scope import computing_on
+from bncount.data.device_scope import computing_on
 from bncount.kernels.keyed import TILE, count_keyed
 
 MOST_KEYS = 2**16

@@ -1,10 +1,12 @@
 """Normalizes counts on JAX's default device, in 64 bits."""
 
+from bisect import bisect_left, bisect_right
+
 import numpy as np
 
 from bncount.core.layout import Layout
+from bncount.data.device_scope import computing_on
 from bncount.engine.schedule import default_device
-from bncount.engine.scope import computing_on
 from bncount.kernels.cells import normalize_rows
 from bncount.kernels.plan import padded_size
 
@@ -12,20 +14,24 @@ from bncount.kernels.plan import padded_size
 _WINDOW = 2**15
 
 
-def normalized(layout: Layout, cells: np.ndarray) -> np.ndarray:
-    lengths = layout.row_lengths
-    ends = np.cumsum(lengths)
+def normalized(layout: Layout, cells: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Divide each row by its sum. `out` may be `cells`."""
+    lengths, offsets = layout.row_shapes[0], layout.offsets
     window = padded_size(int(lengths.max()), _WINDOW)
-    probabilities = np.empty(len(cells))
-    row, start = 0, 0
+    probabilities = np.empty(len(cells)) if out is None else out
+    start = 0
     with computing_on(default_device()):
-        while row < len(lengths):
-            next_row = int(np.searchsorted(ends, start + window, "right"))
-            stop = int(ends[next_row - 1])
+        while start < len(cells):
+            stop = min(start + window, len(cells))
+            first, last = bisect_right(offsets, start) - 1, bisect_left(offsets, stop) - 1
+            stop -= (stop - offsets[last]) % int(lengths[last])
+            # The window holds rows of the tables from `first` to `last`, and then padding.
+            edges = np.array([start, *offsets[first + 1 : last + 1], stop])
+            own = lengths[first : last + 1]
+            runs = np.append(own.repeat((edges[1:] - edges[:-1]) // own), window - (stop - start))
+            rows = np.repeat(np.arange(len(runs), dtype=np.int32), runs)
             padded = np.zeros(window)
             padded[: stop - start] = cells[start:stop]
-            runs = np.append(lengths[row:next_row], window - (stop - start))
-            rows = np.repeat(np.arange(len(runs), dtype=np.int32), runs)
             probabilities[start:stop] = np.asarray(normalize_rows(padded, rows))[: stop - start]
-            row, start = next_row, stop
+            start = stop
     return probabilities

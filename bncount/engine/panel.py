@@ -6,23 +6,53 @@ import jax.numpy as jnp
 import numpy as np
 
 from bncount.core.memory import scratch
+from bncount.data.device_scope import computing_on
 from bncount.engine import cuda_panel, device_rows, host_rows
-from bncount.engine.scope import computing_on
 from bncount.engine.sum_out import family_tables
 from bncount.engine.task import Task
 from bncount.kernels.blocks import add_block, sum_copies
-from bncount.kernels.plan import Panel
+from bncount.kernels.plan import Member, Panel
 from bncount.kernels.program import program_of
+
+_LARGE_CELLS = 2**22
+_CELLS_PER_FEW_ROW = 64
 
 
 def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
     """Return the table of each family in the panel, with the family's position."""
-    count_groups = cuda_panel.count_groups if task.panel.tuning.fast_cells else _count_groups
+    rows = sum(span.stop - span.start for span in task.spans)
+    if task.panel.used >= max(_LARGE_CELLS, _CELLS_PER_FEW_ROW * rows):
+        counted = _count_few_rows(task)
+    else:
+        count_groups = cuda_panel.count_groups if task.panel.tuning.fast_cells else _count_groups
+        counted = family_tables(task.panel, count_groups(task))
     tables = []
-    for member, table in family_tables(task.panel, count_groups(task)):
+    for member, table in counted:
         if task.gaps:  # cut the spare states off
             table = table[tuple(slice(task.sizes[v]) for v in member.variables)]
         tables.append((task.families[member.family], table))
+    return tables
+
+
+@np.errstate(over="ignore")  # Counts refuses an infinite sum
+def _count_few_rows(task: Task) -> list[tuple[Member, np.ndarray]]:
+    """Add straight into each family's table, where the kernel would fill and copy a second one."""
+    panel, dtype = task.panel, np.float64 if task.weighted else np.int64
+    sizes = {v: n for g in panel.groups for v, n in zip(g.variables, g.shape, strict=True)}
+    members = [member for group in panel.groups for member in group.members]
+    tables = [(member, np.zeros([sizes[v] for v in member.variables], dtype)) for member in members]
+    held = host_rows if task.spans[0].batch.device is None else device_rows
+    with computing_on(task.device):
+        for codes, weights, tiles, tile in held.blocks(task):
+            rows = np.flatnonzero(np.asarray(weights)[: tiles * tile])
+            block = np.asarray(codes)[: len(panel.variables) * tiles * tile]
+            columns = dict(
+                zip(panel.variables, block.reshape(-1, tiles * tile)[:, rows], strict=True)
+            )
+            added = np.asarray(weights)[rows].astype(dtype)
+            for member, table in tables:
+                cells = np.ravel_multi_index([columns[v] for v in member.variables], table.shape)
+                np.add.at(table.reshape(-1), cells, added)
     return tables
 
 

@@ -15,7 +15,7 @@ from bncount.core.parallel import core_count, parallel_map
 from bncount.data.chunk_sizes import slices_of
 from bncount.data.coded import code_dtype
 from bncount.data.device_columns import host_device
-from bncount.engine.scope import computing_on
+from bncount.data.device_scope import computing_on
 from bncount.kernels.alias import write_aliases
 from bncount.kernels.ancestry import Brood, ancestry_of, broods_of, code_bits
 from bncount.kernels.draw import draw_block

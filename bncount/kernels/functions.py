@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from bncount.core.errors import DataError
@@ -20,8 +21,6 @@ from bncount.kernels.network import NetworkLayout
 from bncount.kernels.plan import fuse
 from bncount.kernels.program import axes_by_pass
 
-_RUN = 2**10  # float32 weights that are added one after another, at best
-
 
 def count(layout: NetworkLayout, codes: ArrayLike, weights: ArrayLike | None = None) -> jax.Array:
     """Count `(rows, nodes)` codes into a vector of cells: int32, or floats with `weights`.
@@ -33,7 +32,7 @@ def count(layout: NetworkLayout, codes: ArrayLike, weights: ArrayLike | None = N
         weights = _floats(weights)
         if weights.shape != codes.shape[:1]:
             raise DataError(f"there are {len(codes):,} rows, but weights of shape {weights.shape}")
-    return _count(layout, codes, weights)
+    return _on_any_mesh(_count, layout, codes, weights)
 
 
 def normalize(layout: NetworkLayout, counts: ArrayLike, prior: ArrayLike = 0.0) -> jax.Array:
@@ -43,18 +42,29 @@ def normalize(layout: NetworkLayout, counts: ArrayLike, prior: ArrayLike = 0.0) 
     """
     layout._check(counts)
     cells = _floats(counts)
-    return normalize_rows(cells + jnp.asarray(prior, cells.dtype), _row_numbers(layout._layout))
+    return _on_any_mesh(_normalize, layout, cells, jnp.asarray(prior, cells.dtype))
 
 
 def log_prob(layout: NetworkLayout, probabilities: ArrayLike, codes: ArrayLike) -> jax.Array:
     """The log-probability of each row. A row with any code out of range, such as -1, gets -inf."""
     layout._check(probabilities)
-    return _log_prob(layout, _floats(probabilities), _checked_codes(layout, codes))
+    codes = _checked_codes(layout, codes)
+    by_row = PartitionSpec(jax.typeof(codes).sharding.spec[0])
+    return _on_any_mesh(_log_prob, layout, codes, _floats(probabilities), out=by_row)
 
 
 def sample(layout: NetworkLayout, probabilities: ArrayLike, key: jax.Array, n: int) -> jax.Array:
     """Draw `(n, nodes)` int32 codes. Probabilities are rounded to multiples of 2^-31."""
-    return _sample(layout, normalize(layout, probabilities), key, n)
+    return _on_any_mesh(partial(_sample, n=n), layout, normalize(layout, probabilities), key)
+
+
+def _on_any_mesh(kernel: Callable[..., jax.Array], *arguments: Any, out: Any = None) -> jax.Array:
+    """Explicit mesh axes would want a sharding for each scatter and gather, so let XLA choose."""
+    for sharding in (jax.typeof(array).sharding for array in jax.tree.leaves(arguments)):
+        if any(sharding.spec):
+            result = sharding.update(spec=out or PartitionSpec())
+            return jax.sharding.auto_axes(kernel, out_sharding=result)(*arguments)
+    return kernel(*arguments)
 
 
 def _floats(values: ArrayLike) -> jax.Array:
@@ -78,9 +88,16 @@ def _checked_codes(layout: NetworkLayout, codes: Any) -> jax.Array:
     return jnp.asarray(codes)
 
 
-def _row_numbers(flat: Layout) -> np.ndarray:
-    lengths = flat.row_lengths
-    return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+def _normalize(layout: NetworkLayout, cells: jax.Array, prior: jax.Array) -> jax.Array:
+    lengths = layout._layout.row_lengths
+    rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    return normalize_rows(cells + prior, rows)
+
+
+def _high_word(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The upper half of a product of uint32s. JAX cannot compile `lax.mulhi` under a mesh."""
+    with jax.enable_x64(True):
+        return (a.astype(jnp.uint64) * b.astype(jnp.uint64) >> 32).astype(jnp.uint32)
 
 
 class _Groups:
@@ -128,24 +145,36 @@ class _Groups:
 
 @jax.jit
 def _count(layout: NetworkLayout, codes: jax.Array, weights: jax.Array | None) -> jax.Array:
-    groups, rows = _Groups(layout._layout, codes), len(codes)
-    added = jnp.ones(rows, jnp.int32) if weights is None else weights
-    # A long float32 sum drifts, and then stops, so runs of rows have tables of their own.
-    room = min(max(codes.size, 2**20), 2**30) // groups.size
-    copies = max(min(rows // _RUN, room), 1) if added.dtype == jnp.float32 else 1
-    starts = lax.iota(jnp.uint32, rows) // max(-(-rows // copies), 1) * groups.size
+    if weights is None:
+        return _add_up(layout, codes, jnp.ones(len(codes), jnp.int32))
+    return _add_in_64_bits(layout, codes, weights)
+
+
+def _add_up(layout: NetworkLayout, codes: jax.Array, added: jax.Array) -> jax.Array:
+    groups = _Groups(layout._layout, codes)
 
     def add(totals: jax.Array, cells: jax.Array) -> jax.Array:
-        index = jnp.where(groups.in_range, starts + cells, np.uint32(len(totals)))
-        return segment_add(totals, index, added)
+        return segment_add(totals, jnp.where(groups.in_range, cells, np.uint32(len(totals))), added)
 
-    totals = groups.fold(add, jnp.zeros(copies * groups.size, added.dtype))
-    totals = totals.reshape(copies, -1).sum(axis=0, dtype=added.dtype)
+    totals = groups.fold(add, jnp.zeros(groups.size, added.dtype))
     return segment_add(jnp.zeros(layout.size, added.dtype), groups.own, totals[groups.joint])
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _add_in_64_bits(layout: NetworkLayout, codes: jax.Array, weights: jax.Array) -> jax.Array:
+    """A long float32 sum drifts, and then stops."""
+    with jax.enable_x64(True):
+        return _add_up(layout, codes, weights.astype(jnp.float64)).astype(weights.dtype)
+
+
+@_add_in_64_bits.defjvp
+def _slope(layout: NetworkLayout, inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """The backward pass runs after `enable_x64` has ended, so it keeps the caller's precision."""
+    return _add_in_64_bits(layout, *inputs), _add_up(layout, inputs[0], tangents[1])
+
+
 @jax.jit
-def _log_prob(layout: NetworkLayout, probabilities: jax.Array, codes: jax.Array) -> jax.Array:
+def _log_prob(layout: NetworkLayout, codes: jax.Array, probabilities: jax.Array) -> jax.Array:
     groups, impossible = _Groups(layout._layout, codes), probabilities == 0
     # The inner `where` keeps the gradient at a zero from being NaN.
     logs = jnp.where(impossible, -jnp.inf, jnp.log(jnp.where(impossible, 1, probabilities)))
@@ -167,7 +196,7 @@ def _sample(layout: NetworkLayout, probabilities: jax.Array, key: jax.Array, n: 
 
     def search(node: jax.Array, starts: jax.Array, size: jax.Array) -> jax.Array:
         bits = jax.random.bits(jax.random.fold_in(key, node), (n,), jnp.uint32)
-        drawn = lax.mulhi(bits, gather(edges, starts + size - 1))
+        drawn = _high_word(bits, gather(edges, starts + size - 1))
 
         def halve(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             step, code = state
