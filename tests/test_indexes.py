@@ -52,6 +52,7 @@ def test_dask_is_as_pandas(kind, tmp_path):
     for spread in dd.from_pandas(frame, npartitions=2), *stored:
         model = bn.fit(XY, spread)
         assert model.counts == bn.count(XY, frame)
+        assert bn.fit_em(XY, spread).model == bn.fit_em(XY, frame).model
         assert bn.count("[X]", spread) == bn.count("[X]", frame)
         assert model.log_likelihood(spread) == pytest.approx(model.log_likelihood(frame))
 

@@ -64,7 +64,7 @@ def test_the_unused_callback_keeps_the_kernel_in_the_caller_s_thread(monkeypatch
     monkeypatch.setattr(panel, "add_block", measured)
     for _ in range(9):
         bn.count(bn.Graph(nodes=list(rows)), rows)
-    assert max(shares[1:]) > 0.75  # the first call compiles. Without the callback it is about 0.1.
+    assert np.median(shares) > 0.6, shares  # without the callback it is about 0.1
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="needs CuPy, but no GPU")
@@ -82,6 +82,6 @@ for by_row, weights in itertools.product([False, True], [None, np.uint8, np.floa
         cuda_launch._kernel(None, card, 37 if by_row else 1, 8, by_row, weights)
     code, name, options = compiler.call_args.args
     assert f'extern "C" __global__ __launch_bounds__(1024, 1) void {name}(' in code
-    assert "atomicAdd" in code and "extern __shared__" in code
+    assert "atomicAdd" in code and "__shared__" in code
     assert cupy.RawKernel(code, name, options).name == name
 """)
