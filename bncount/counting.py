@@ -10,11 +10,12 @@ import numpy as np
 
 from bncount.clusters import columns_to_read, reduce_partitions
 from bncount.core.alignment import Vocabularies
+from bncount.core.assemble import assemble
 from bncount.core.cliques import Cliques
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name, StatesLike
-from bncount.core.layout import flatten, occurring
+from bncount.core.layout import occurring
 from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.core.reindex import Move, move_between, reindex
 from bncount.core.tables import known_states
@@ -153,7 +154,7 @@ class Request:
         for v, book in enumerate(books):
             final[book.name], move = book.finish(counted.get(v))
             moves.append(move)
-        return Counted(final, flatten(self._moved(tables, moves)), n_rows, moves)
+        return Counted(final, assemble(tables, self.structure._families, moves), n_rows, moves)
 
     def as_counts(self, counted: Counted) -> Counts:
         """The counts remember how they were read, for a later update."""

@@ -17,7 +17,7 @@ from bncount.core.labels.doubts import doubts_of_column, warn_of
 from bncount.core.labels.intervals import Intervals, refuse_overlap
 from bncount.core.labels.vocabulary import Vocabulary
 from bncount.core.tables import NodeTables
-from bncount.scores import Score, Scorer
+from bncount.scores import Score, Scorer, check_weights_for
 
 # The reading options that were not at their defaults. ("weights", None) stands for an array.
 Options: TypeAlias = frozenset[tuple[str, Any]]
@@ -76,6 +76,8 @@ class Counts(NodeTables):
     def score(self, score: Score) -> float:
         """Score the graph by `"loglik"`, `"aic"`, `"bic"`, `"k2"` or a `BDeu`."""
         self._check_whole_rows()
+        if self._cells.dtype.kind == "f":
+            check_weights_for(score, self._n_rows)
         return float(Scorer(score, self._n_rows).of_tables(self._layout, self._cells).sum())
 
     def __add__(self, other: "Counts") -> "Counts":

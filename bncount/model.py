@@ -224,10 +224,13 @@ def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
         raise TypeError(f"estimate() takes Counts, not {type(counts).__name__}; fit() takes data")
     prior = checked_prior(prior, counts.graph)
     with np.errstate(over="ignore"):
-        cells = counts._cells + pseudo_counts(prior, counts)
+        pseudo = pseudo_counts(prior, counts)  # a number, or a new array that becomes the result
+        cells = np.add(
+            counts._cells, pseudo, out=pseudo if isinstance(pseudo, np.ndarray) else None
+        )
         if not np.isfinite(cells.sum()):
             raise DataError("counts and prior sum to more than float64 can hold; scale them down")
-    return Model._learned(counts, prior, normalized(counts._layout, cells))
+    return Model._learned(counts, prior, normalized(counts._layout, cells, out=cells))
 
 
 def fit(

@@ -12,11 +12,21 @@ from bncount.priors import BDeu
 
 Score: TypeAlias = Literal["loglik", "aic", "bic", "k2"] | BDeu
 
+LEAST_BIC_WEIGHT = 1 + 1e-6  # weights that were scaled to sum to 1 may miss it by rounding
+
 
 def check_score(score: Any) -> None:
     named = isinstance(score, str) and score in ("loglik", "aic", "bic", "k2")
     if not named and not isinstance(score, BDeu):
         raise ValueError(f"score must be 'loglik', 'aic', 'bic', 'k2' or BDeu(ess), not {score!r}")
+
+
+def check_weights_for(score: Score, total: float) -> None:
+    if score == "bic" and 0 < total < LEAST_BIC_WEIGHT:
+        raise DataError(
+            f"the weights sum to {total:.3g}, for which BIC has no penalty; scale them so that they"
+            " sum to the number of observations"
+        )
 
 
 @dataclass(frozen=True)

@@ -120,3 +120,8 @@ def test_update_builds_on_the_earlier_states():
     model = model.update({"X": [1.5, 1], "Y": [None, None]}, missing="available")
     assert model.counts["X"].states["X"] == (2.5, 1.5, 1)
     assert model.counts["X"].values.tolist() == [0, 2, 1]
+
+
+def test_bic_is_refused_where_it_would_reward_parameters():
+    with pytest.raises(bn.DataError, match=r"weights sum to 0\.5"):
+        counts_of("a0 b1", weights=[0.25, 0.25]).score("bic")

@@ -84,7 +84,7 @@ SOURCES = {
     "dataset": lambda t, _: as_dataset(t),
     "jax": lambda t, _: as_dataset(t, jnp.asarray),
     "lazy": lambda t, _: pl.from_arrow(t).lazy(),
-    "duckdb": lambda t, _: duckdb.connect().from_arrow(t),
+    "duckdb": lambda t, _: duckdb.from_arrow(t),
     "reader": lambda t, _: t.to_reader(70),
     "refilled": lambda t, _: refilled(t),
     "list": lambda t, _: mixed(t),

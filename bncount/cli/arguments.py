@@ -63,12 +63,12 @@ def _fit(parser: Parser) -> None:
     options.add_pairs(em, "--hidden", metavar="NODE=N", help=about)
     add("--start", metavar="MODEL", help=f"the model to begin with: {MODEL_FILE}")
     add("--seed", type=options.whole, help="for the start of hidden variables (default: 0)")
-    add("--max-iter", type=options.whole, metavar="N", help="the most iterations (default: 100)")
+    add("--max-iter", type=options.whole, metavar="N", help="the most iterations (default: 1000)")
     add(
         "--tol",
         type=options.number,
         metavar="X",
-        help="stop at a gain under X a row (default: 1e-6)",
+        help="stop once a step moves under this share of any table (default: 1e-10)",
     )
 
 

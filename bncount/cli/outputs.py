@@ -16,6 +16,7 @@ from bncount.cli.inputs import files_read
 from bncount.cli.locking import locked
 from bncount.cli.messages import printable, tell
 from bncount.core.display import counted, shown
+from bncount.core.errors import DataError
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table
@@ -131,7 +132,9 @@ def _figures(source: Graph | Counts | Model) -> dict[str, float]:
         if isinstance(source, Model):
             figures["log_likelihood"] = source.log_likelihood(counts)
         if counts.n_rows:
-            figures |= {"aic": counts.score("aic"), "bic": counts.score("bic")}
+            figures["aic"] = counts.score("aic")
+            with suppress(DataError):  # for weights that sum to 1 or less
+                figures["bic"] = counts.score("bic")
     return figures
 
 

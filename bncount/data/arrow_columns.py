@@ -40,12 +40,19 @@ def wanted_range_index(schema: pa.Schema, names: Names) -> dict[str, Any] | None
     return None
 
 
+def range_index(schema: pa.Schema, names: Names, rows: int) -> dict[str, range]:
+    """The wanted RangeIndex, if the table still has all its rows. `to_pandas` has the same rule."""
+    if level := wanted_range_index(schema, names):
+        labels = range(level["start"], level["stop"], level["step"])
+        return {str(level["name"]): labels} if len(labels) == rows else {}
+    return {}
+
+
 def with_range_index(table: Any, names: Names) -> Any:
-    """Spell it out, if the table still has all its rows. `to_pandas` has the same rule."""
-    if level := wanted_range_index(table.schema, names):
-        ends = level["start"], level["stop"], level["step"]
-        if len(range(*ends)) == len(table):
-            return table.append_column(str(level["name"]), pa.array(np.arange(*ends)))
+    for name, labels in range_index(table.schema, names, len(table)).items():
+        table = table.append_column(
+            name, pa.array(np.arange(labels.start, labels.stop, labels.step))
+        )
     return table
 
 

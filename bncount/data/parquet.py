@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.data.any_of import AnyOf
+from bncount.data.arrow_columns import range_index, visible_columns
 from bncount.data.chunk import Chunk, Names, find_columns
 from bncount.data.chunk_sizes import cell_bytes, rows_per_copy
 from bncount.data.columns import Raw, from_dictionary
@@ -38,14 +39,14 @@ def parquet_chunks(
     parts = [metadata.row_group(i) for i in groups or range(metadata.num_row_groups)]
     # Some writers leave the footer's total at 0.
     total = (not groups and metadata.num_rows) or sum(part.num_rows for part in parts)
-    pandas = schema.pandas_metadata or {}
-    index = pandas.get("index_columns", [])
-    ranges = _range_indexes(index, total, taken=[*schema.names, *optional])
+    ranges = range_index(schema, names, total)
+    ranges = {name: labels for name, labels in ranges.items() if name not in optional}
     present = [*schema.names, *ranges]
     if names is None:
-        names = [n for n in schema.names if n not in index and not n.startswith("__index_level_")]
+        names = visible_columns(schema, None)
     elif isinstance(names, AnyOf):
-        names = names.among([*present, *map(str, optional)], str)
+        visible = visible_columns(schema, list(map(str, names)))
+        names = names.among([*visible, *ranges, *map(str, optional)], str)
     by_text = {str(name): name for name in names}
     positions = find_columns(present, list(by_text), optional)
     fields = {str(name): schema.field(i) for name, i in positions.items() if name not in ranges}
@@ -58,7 +59,7 @@ def parquet_chunks(
     text = [name for name, field in fields.items() if field.type in _TEXT]
     text = [name for name in text if all(map(_DELTAS.isdisjoint, encodings(name)))]
     # Without a stored dictionary, the categories are lost.
-    states = _categoricals(fields, pandas)
+    states = _categoricals(fields, schema.pandas_metadata or {})
     states = [name for name in states if not any(map(_DICTIONARIES.isdisjoint, encodings(name)))]
     times = [name for name, field in fields.items() if pa.types.is_timestamp(field.type)]
     int96 = [name for name in times if metadata.schema[leaves[name]].physical_type == "INT96"]
@@ -96,13 +97,6 @@ def parquet_chunks(
         yield Chunk(named, len(batch), done=rows / max(total, 1))
     if rows != total:
         raise DataError(f"only {rows:,} of its {total:,} rows could be read")
-
-
-def _range_indexes(index: list[Any], rows: int, taken: list[Name]) -> dict[str, range]:
-    """pandas stores only the ends of a RangeIndex, and they go stale if Arrow drops rows."""
-    named = [level for level in index if isinstance(level, dict) and level["name"] is not None]
-    ranges = {str(r["name"]): range(r["start"], r["stop"], r["step"]) for r in named}
-    return {name: r for name, r in ranges.items() if len(r) == rows and name not in taken}
 
 
 def _categoricals(fields: dict[str, Any], pandas: dict[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bncount.clusters import columns_to_read, reduce_partitions
+from bncount.clusters import columns_to_read, reduce_partitions, visible_names
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
 from bncount.core.labels.vocabulary import Vocabulary
@@ -103,7 +103,7 @@ class ClusterSteps:
 
     def __init__(self, frame: Any, reading: Reading) -> None:
         graph, declared, *_, weights, unknown, max_cells = reading
-        present = set(reading.columns().among(list(frame.columns)))
+        present = set(reading.columns().among(visible_names(frame, graph.nodes)))
         nodes = [node for node in graph.nodes if node in present]
         self._frame, self._columns = frame, columns_to_read(nodes, weights)
         found = count(

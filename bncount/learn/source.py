@@ -25,7 +25,7 @@ from bncount.data.weights import names_a_column
 from bncount.learn.rows import Moves, Rows, joined
 from bncount.learn.table_limits import most_labels
 from bncount.priors import BDeu
-from bncount.scores import Score, Scorer
+from bncount.scores import Score, Scorer, check_weights_for
 
 Missing: TypeAlias = Literal["raise", "drop"]
 
@@ -136,11 +136,8 @@ class Source:
     def scorer(self, score: Score) -> tuple[Scorer, float]:
         """The scorer, and the gap below which a search takes two scores as equal."""
         weighted = self._options.weights is not None
-        if weighted and score == "bic" and self.n_rows < 1 + 1e-6:
-            raise DataError(
-                f"the weights sum to {self.n_rows:.3g}, for which BIC has no penalty; scale them"
-                " so that they sum to the number of observations"
-            )
+        if weighted:
+            check_weights_for(score, self.n_rows)
         prior = score.ess if isinstance(score, BDeu) else float(score == "k2")
         return Scorer(score, self.n_rows), (self.n_rows + prior) * 2.0 ** (-33 if weighted else -38)
 
