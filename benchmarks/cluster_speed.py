@@ -15,8 +15,8 @@ from peers import check_groups
 from timing import CORES, once, print_machine, print_table, race
 
 import bncount as bn
-from bncount.clusters.job import pack
-from bncount.counting import Request
+from bncount.models.from_rows import Request
+from bncount.passes.clusters.job import pack
 
 FILE_ROWS = 10**6
 

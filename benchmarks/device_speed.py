@@ -106,7 +106,7 @@ def measure(network, gigabytes, skew):
             return bn.count(graph, on_host)
 
     def by_scatter():
-        with mock.patch("bncount.engine.cuda_launch.card_of", return_value=None):
+        with mock.patch("bncount.engine.cuda.launch.card_of", return_value=None):
             return bn.count(graph, resident)
 
     theirs = peer_calls(network, few)

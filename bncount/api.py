@@ -4,16 +4,16 @@ from bncount import kernels, reference
 from bncount.core.errors import DataError, DataWarning
 from bncount.core.graph import Graph
 from bncount.core.table import Table
-from bncount.counting import count
-from bncount.counts import Counts
-from bncount.data.csv import scan_csv
-from bncount.data.dataset import Dataset
-from bncount.data.encode import encode
+from bncount.data.sources.csv import scan_csv
+from bncount.data.sources.dataset import Dataset
 from bncount.formats import load, save
 from bncount.learn import EMResult, chow_liu, fit_em, fit_markov, hill_climb, score_families, tan
-from bncount.markov import MarkovNetwork
-from bncount.model import Model, estimate, fit
-from bncount.priors import BDeu
+from bncount.models.counts import Counts
+from bncount.models.from_rows import count
+from bncount.models.markov import MarkovNetwork
+from bncount.models.model import Model, estimate, fit
+from bncount.models.priors import BDeu
+from bncount.passes.encode import encode
 
 __all__ = [
     "BDeu",

@@ -10,7 +10,7 @@ from bncount.core.graph import Graph
 from bncount.core.labels import Name
 from bncount.core.table import Table
 from bncount.formats.writing import text_states
-from bncount.model import Model
+from bncount.models.model import Model
 
 __all__ = ["from_pgmpy", "from_pyagrum", "to_pgmpy", "to_pyagrum"]
 

@@ -9,7 +9,8 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from bncount.engine import cuda_launch, cuda_panel
+from bncount.engine.cuda import launch as cuda_launch
+from bncount.engine.cuda import panel as cuda_panel
 
 THREADS = 128
 CARD = cuda_launch.Card(multiprocessors=2, shared_bytes=16_000)
@@ -112,7 +113,7 @@ def _run_block(function, arguments, number, grid, shared_bytes):
 
 
 def _kernel(device, card, *variant):
-    function = sys.modules["bncount.kernels.histogram"].histogram(*variant)
+    function = sys.modules["bncount.engine.cuda.histogram"].histogram(*variant)
 
     def launch(grid, threads, arguments, shared_mem):
         totals, codes, words, weights, plan, *numbers = arguments
@@ -150,7 +151,7 @@ def install(monkeypatch):
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setitem(sys.modules, "cupyx", _module(jit=Jit(), empty_pinned=np.empty))
-    from bncount.kernels import histogram
+    from bncount.engine.cuda import histogram
 
     address = cuda_panel._address
     monkeypatch.setattr(cuda_panel, "_address", lambda array: address(_lent(array)))

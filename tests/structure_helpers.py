@@ -10,16 +10,11 @@ import pytest
 from hypothesis import strategies as st
 
 import bncount as bn
-from bncount.data.sources import table_chunks
-from bncount.learn import (
-    chow_liu,
-    families,
-    hill_climb,
-    pairs,
-    score_families,
-    source,
-    tan,
-)
+from bncount.data.sources.any_source import table_chunks
+from bncount.learn import chow_liu, hill_climb, score_families, tan
+from bncount.learn.structure import families
+from bncount.learn.structure import pair_terms as pairs
+from bncount.learn.structure import search_data as source
 
 SCORES = ["loglik", "aic", "bic", "k2", bn.BDeu(1), bn.BDeu(25)]
 LEARNERS = [

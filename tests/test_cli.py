@@ -26,8 +26,8 @@ from helpers import run_python
 import bncount as bn
 from bncount.cli import main
 from bncount.cli.arguments import COMMANDS
+from bncount.cli.demo import garden
 from bncount.core.errors import warn_of_data
-from bncount.demo import garden
 
 ROOT = Path(__file__).resolve().parents[1]
 COMMAND = [sys.executable, "-m", "bncount"]
@@ -166,7 +166,7 @@ def test_rows_equal_the_library_s(run, name, monkeypatch):
             return pq.read_table(name).to_pydict()
         return pacsv.read_csv(name or io.BytesIO(out.encode())).to_pydict()
 
-    monkeypatch.setattr("bncount.data.chunk_sizes._COPY_ROWS", 300)
+    monkeypatch.setattr("bncount.core.memory._COPY_ROWS", 300)
     model = bn.load("garden.bif")
     data = pa.table(model.sample(1000, seed=3))
     pq.write_table(data, "in.parquet")

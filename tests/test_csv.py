@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bncount as bn
-from bncount.data import csv as csv_source
-from bncount.data import csv_blocks
-from bncount.data.files import file_chunks
+from bncount.data.sources import csv as csv_source
+from bncount.data.sources import csv_blocks
+from bncount.data.sources.files import file_chunks
 
 
 @pytest.fixture

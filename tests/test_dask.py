@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bncount as bn
-from bncount.clusters import reduce_partitions
-from bncount.clusters.dask_parquet import text_partitions
+from bncount.passes.clusters import reduce_partitions
+from bncount.passes.clusters.dask_parquet import text_partitions
 
 pd = pytest.importorskip("pandas")
 dask = pytest.importorskip("dask")

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount import reference
-from bncount.data import device_columns
-from bncount.engine import cuda_launch, host_rows, schedule
+from bncount.data.device import columns as device_columns
+from bncount.engine import host_rows, schedule
+from bncount.engine.cuda import launch as cuda_launch
 from bncount.kernels.plan import ACCELERATOR
 
 SMALL_BLOCKS = ACCELERATOR._replace(tile=64, block_rows=128, resident_rows=128)

@@ -19,7 +19,8 @@ from random_models import assert_identical
 
 import bncount as bn
 from bncount.inference import gradient
-from bncount.learn import em_rows, em_steps
+from bncount.learn.em import steps as em_steps
+from bncount.passes import gap_rows as em_rows
 
 GAPS = xy("an bn ay ?y ?y")
 CLASSES = bn.Model(

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount import reference
-from bncount.engine import cuda_launch, schedule
+from bncount.engine import schedule
+from bncount.engine.cuda import launch as cuda_launch
 
 EDGES = [edge + step for edge in (2**14, 2**16, 2**17, 2**18, 2**19) for step in (-1, 0, 1)]
 DTYPES = st.sampled_from(["u1", "i1", "u2", "i2", "i4", "u4", "i8", "u8", ">i4", "f4", "f8"])

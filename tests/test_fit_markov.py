@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markov_helpers import TRIANGLE, abc, every_row, grid, joint_of, margin, random_cliques
 
 import bncount as bn
-from bncount.learn import quasi_newton
+from bncount.learn.markov import quasi_newton
 
 SEEDS = st.integers(0, 2**32)
 ROWS = abc("000 001 010 011 100 101 110 111 000 011 011 110")

@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount import reference
-from bncount.data import batches, device_columns
-from bncount.engine import cuda_launch, cuda_panel, panel
+from bncount.data import batches
+from bncount.data.device import columns as device_columns
+from bncount.engine import panel
+from bncount.engine.cuda import launch as cuda_launch
+from bncount.engine.cuda import panel as cuda_panel
 from bncount.kernels.plan import ACCELERATOR
 
 REAL = cuda_launch.card_of(jax.devices()[0]) is not None

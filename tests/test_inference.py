@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 import bncount as bn
-from bncount.inference import order, rows
-from bncount.inference.rows import log_evidence
+from bncount.inference import blocks as rows
+from bncount.inference import order
+from bncount.inference.blocks import log_evidence
 
 GARDEN = bn.Model(
     XY, {"X": "a b".split(), "Y": "n y".split()}, {"X": [0.25, 0.75], "Y": [[0.8, 0.2], [0.6, 0.4]]}

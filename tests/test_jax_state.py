@@ -95,7 +95,7 @@ with jax.set_mesh(mesh):
 
 def test_an_accelerator_s_array_on_a_mesh_of_one_device():
     on_two_devices("""
-from bncount.data import device_columns
+from bncount.data.device import columns as device_columns
 device_columns.is_host = lambda device: False
 mesh = jax.make_mesh((1,), ("x",), (AxisType.Explicit,), devices=jax.devices()[1:])
 with jax.set_mesh(mesh):

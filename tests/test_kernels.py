@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount import kernels, reference
-from bncount.demo import garden
+from bncount.cli.demo import garden
 
 
 @settings(max_examples=12)

@@ -17,7 +17,7 @@ from test_devices import EDGES, accelerator  # noqa: F401
 from test_inference import GARDEN, cases, enumerated, log_joint, random_model
 
 import bncount as bn
-from bncount import scoring
+from bncount.models import log_prob as scoring
 
 
 def looked_up(model, codes):

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount import reference
-from bncount.core import assemble, limits
+from bncount.core import limits
+from bncount.core import reindex as assemble
 from bncount.core.layout import Layout, flatten
 from bncount.core.reindex import Move, reindex
-from bncount.data import device_columns
+from bncount.data.device import columns as device_columns
 from bncount.engine import normalize, panel
 
 

@@ -9,7 +9,7 @@ import pytest
 from helpers import XY, xy
 
 import bncount as bn
-from bncount.data import parquet
+from bncount.data.sources import parquet
 
 ROWS = xy("a0 b1 b1 c0")
 

@@ -11,7 +11,7 @@ from random_models import random_model
 
 import bncount as bn
 from bncount import plot
-from bncount.core.tables import NodeTables
+from bncount.core.flat_tables import NodeTables
 
 LABELS = ["$x$", "<b>", 'a"b', "日本", r"\N $\frac{", "&amp;"]
 ODD = random_model(0, dict.fromkeys(LABELS, LABELS))

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import bncount as bn
-from bncount.data import batches, parquet
-from bncount.predicting import posterior_batches
+from bncount.data import batches
+from bncount.data.sources import parquet
+from bncount.models.posteriors import posterior_batches
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")

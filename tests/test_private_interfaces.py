@@ -72,7 +72,7 @@ def test_cupy_translates_each_form_of_the_histogram():
     run_python("""
 import itertools, cupy, numpy as np
 from unittest import mock
-from bncount.engine import cuda_launch
+from bncount.engine.cuda import launch as cuda_launch
 card = cuda_launch.Card(132, 232_448)
 # The translator would ask the card for the size of a warp.
 cupy._core._get_warpsize, cupy._core._full_mask = lambda: 32, lambda: 2**32 - 1

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import bncount as bn
 from bncount.core.labels.escapes import escaped, unescaped
-from bncount.formats import rows
-from bncount.formats.rows import Field, save_rows
+from bncount.formats import row_files as rows
+from bncount.formats.row_files import Field, save_rows
 
 AWKWARD = [
     *"=1+1 +1 -1 -a @x - NA ? NaN 01 1 1.0 1.5 -1.5 1e+05 -0 ' '' '=a ''=a 'NA '+' '~ ~ a~".split(),

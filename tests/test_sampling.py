@@ -13,8 +13,8 @@ from scipy import stats
 from test_inference import log_joint, random_model
 
 import bncount as bn
+from bncount.cli.demo import garden
 from bncount.core import parallel
-from bncount.demo import garden
 from bncount.engine import sample
 from bncount.kernels.alias import write_aliases
 

@@ -12,6 +12,7 @@ import bncount as bn
 pytest.importorskip("sklearn")
 pd = pytest.importorskip("pandas")
 
+from bncount.demo import garden  # noqa: E402
 from sklearn.exceptions import NotFittedError  # noqa: E402
 from sklearn.model_selection import GridSearchCV  # noqa: E402
 from sklearn.naive_bayes import CategoricalNB  # noqa: E402
@@ -19,7 +20,6 @@ from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.preprocessing import KBinsDiscretizer  # noqa: E402
 from sklearn.utils import estimator_checks  # noqa: E402
 
-from bncount.demo import garden  # noqa: E402
 from bncount.sklearn import NetworkClassifier, NetworkDensity  # noqa: E402
 
 FRACTIONS = dict.fromkeys(
@@ -86,7 +86,7 @@ def test_naive_bayes_equals_categorical_nb(seed, rows, alpha, least, dtype, weig
 
 
 def test_an_array_that_is_read_in_pieces_keeps_y_and_weights_in_step(monkeypatch):
-    monkeypatch.setattr("bncount.data.chunk_sizes._COPY_ROWS", 700)
+    monkeypatch.setattr("bncount.core.memory._COPY_ROWS", 700)
     rng = np.random.default_rng(0)
     y, weights = rng.integers(3, size=5000), rng.random(5000)
     X = (y[:, None] + rng.integers(2, size=(5000, 4))) % 4

@@ -17,7 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bncount as bn
-from bncount.data import frames, progress
+from bncount.data import progress
+from bncount.data.sources import frames
 
 duckdb = pytest.importorskip("duckdb")
 pl = pytest.importorskip("polars")
@@ -157,7 +158,7 @@ def test_long_text_columns(labels, kind, seed):
     ],
 )
 def test_long_columns_of_long_labels(monkeypatch, distinct, wrap):
-    monkeypatch.setattr("bncount.data.columns._HASHED_BYTES", 50_000)
+    monkeypatch.setattr("bncount.data.coding.columns._HASHED_BYTES", 50_000)
     labels = np.array([None, *(f"{'éz𝄞'[i % 3]} is label number {i}" for i in range(distinct))])
     cells = labels[np.random.default_rng(0).integers(len(labels), size=20_000)]
     rows = bn.encode({"X": wrap(cells)})

@@ -18,7 +18,7 @@ from cluster_helpers import GRAPH, assert_markov_as_local, assert_same, drifting
 from helpers import XY, xy
 
 import bncount as bn
-from bncount.clusters import on_spark, reduce_partitions
+from bncount.passes.clusters import on_spark, reduce_partitions
 
 sql = pytest.importorskip("pyspark.sql")
 

@@ -23,16 +23,11 @@ from structure_helpers import (
 )
 
 import bncount as bn
+from bncount.engine import code_matrix as rows
 from bncount.engine import keyed_rows
-from bncount.learn import (
-    chow_liu,
-    climbing,
-    hill_climb,
-    pairs,
-    rows,
-    score_families,
-    tan,
-)
+from bncount.learn import chow_liu, hill_climb, score_families, tan
+from bncount.learn.structure import climbing
+from bncount.learn.structure import pair_terms as pairs
 
 
 @given(tables(), st.sampled_from(SCORES), st.booleans(), st.randoms(use_true_random=False))

@@ -9,15 +9,10 @@ import pytest
 from structure_helpers import LEARNERS, in_chunks, one_batch_a_chunk, related, setting, short_rounds
 
 import bncount as bn
-from bncount.learn import (
-    chow_liu,
-    climbing,
-    hill_climb,
-    pairs,
-    rows,
-    score_families,
-    tan,
-)
+from bncount.engine import code_matrix as rows
+from bncount.learn import chow_liu, hill_climb, score_families, tan
+from bncount.learn.structure import climbing
+from bncount.learn.structure import pair_terms as pairs
 
 
 @pytest.mark.parametrize("learn", LEARNERS)

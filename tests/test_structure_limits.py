@@ -8,7 +8,9 @@ import pytest
 from structure_helpers import LEARNERS, in_chunks, one_batch_a_chunk, related, setting, total
 
 import bncount as bn
-from bncount.learn import chow_liu, climbing, hill_climb, source, table_limits, tan, trees
+from bncount.learn import chow_liu, hill_climb, tan
+from bncount.learn.structure import climbing, table_limits, trees
+from bncount.learn.structure import search_data as source
 
 SEARCHES = [
     chow_liu,

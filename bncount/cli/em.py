@@ -10,11 +10,11 @@ from bncount.cli import inputs, outputs
 from bncount.cli.messages import one_line
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
-from bncount.counts import Counts
 from bncount.learn import EMResult, fit_em
-from bncount.model import Model
-from bncount.priors import Prior
-from bncount.scores import Scorer
+from bncount.models.counts import Counts
+from bncount.models.model import Model
+from bncount.models.priors import Prior
+from bncount.models.scores import Scorer
 
 _OPTIONS = "hidden", "start", "seed", "max_iter", "tol"
 

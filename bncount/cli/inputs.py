@@ -14,12 +14,12 @@ from bncount.core.labels import Label, LabelIndex, Name
 from bncount.core.labels.settling import settle
 from bncount.core.labels.spelling import Dialect, cell_label
 from bncount.core.limits import MAX_CELLS
-from bncount.counts import Counts
-from bncount.data.csv import CsvScan, scan_csv
-from bncount.data.folders import find_files
+from bncount.data.sources.csv import CsvScan, scan_csv
+from bncount.data.sources.folders import find_files
 from bncount.formats import SUFFIXES, load
 from bncount.formats.edge_lists import read_graph
-from bncount.model import Model
+from bncount.models.counts import Counts
+from bncount.models.model import Model
 
 
 def loaded(path: str) -> Counts | Model:

@@ -8,14 +8,14 @@ from pathlib import Path
 from bncount.cli import em, inputs, outputs
 from bncount.core.errors import DataError, naming
 from bncount.core.graph import Graph, as_graph
-from bncount.counting import count
-from bncount.counts import Counts
 from bncount.formats import SUFFIXES
 from bncount.formats.atomic import replacing
 from bncount.formats.edge_lists import edge_list, read_edges
 from bncount.learn import chow_liu, hill_climb, tan
-from bncount.model import Model, estimate
-from bncount.priors import BDeu
+from bncount.models.counts import Counts
+from bncount.models.from_rows import count
+from bncount.models.model import Model, estimate
+from bncount.models.priors import BDeu
 
 _CLIMBING_OPTIONS = "start", "required", "forbidden", "max_parents", "tabu"
 _COUNTS_SUFFIXES = (".npz",)

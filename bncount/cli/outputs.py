@@ -20,10 +20,11 @@ from bncount.core.errors import DataError
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table
-from bncount.counts import Counts
-from bncount.formats import rows, save
-from bncount.formats.rows import Field, Part, json_label
-from bncount.model import Model
+from bncount.formats import row_files as rows
+from bncount.formats import save
+from bncount.formats.row_files import Field, Part, json_label
+from bncount.models.counts import Counts
+from bncount.models.model import Model
 
 Figures = Mapping[str, Any]
 

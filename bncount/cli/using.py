@@ -7,21 +7,21 @@ from contextlib import closing, redirect_stdout
 from itertools import product
 from pathlib import Path
 
-from bncount import demo, plot
-from bncount.cli import inputs, outputs
+from bncount import plot
+from bncount.cli import demo, inputs, outputs
 from bncount.core.errors import DataError
 from bncount.core.graph import Graph
 from bncount.core.labels import text_of
-from bncount.counting import count
-from bncount.counts import Counts
-from bncount.data.chunk_sizes import rows_per_copy
+from bncount.core.memory import rows_per_copy
 from bncount.data.progress import Progress
 from bncount.formats import SUFFIXES, save
-from bncount.formats.rows import ROW_SUFFIXES, Field, Part
-from bncount.model import Model
+from bncount.formats.row_files import ROW_SUFFIXES, Field, Part
+from bncount.models.counts import Counts
+from bncount.models.from_rows import count
+from bncount.models.log_prob import scored_batches, weighted_total
+from bncount.models.model import Model
+from bncount.models.posteriors import most_probable, posterior_batches
 from bncount.plot.canvas import PICTURE_SUFFIXES
-from bncount.predicting import most_probable, posterior_batches
-from bncount.scoring import scored_batches, weighted_total
 
 
 def run_show(options: Namespace) -> None:

@@ -1,11 +1,16 @@
-"""Moves a table's cells to other states."""
+"""Moves the cells of tables to other states, without holding a large table twice."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bncount.core.labels import Label, LabelIndex
+from bncount.core.layout import Family, flatten, strides_of
+
+_LARGE_CELLS = 2**22
+_SPARSE_SHARE = 1 / 32  # up to this share of a table, a list of its filled cells is small
 
 
 class Move(NamedTuple):
@@ -49,3 +54,49 @@ def reindex(values: np.ndarray, moves: Sequence[Move | None]) -> np.ndarray:
             moved[move.positions] = source
         values = moved[:-1].swapaxes(0, axis)
     return values
+
+
+class _Filled(NamedTuple):
+    """The cells of a table that are not zero. Values at the same position add up."""
+
+    positions: np.ndarray
+    values: np.ndarray
+    size: int
+
+
+def assemble(
+    tables: list[Any], families: Sequence[Family], moves: Sequence[Move | None]
+) -> np.ndarray:
+    """Reindex the tables by each variable's move, and lay them end to end. It uses up `tables`."""
+    dtype, is_small = tables[0].dtype, sum(table.size for table in tables) < _LARGE_CELLS
+    if any(moves) or not is_small:
+        for position, family in enumerate(families):
+            tables[position] = _moved(tables[position], [moves[v] for v in family])
+    if is_small:
+        return flatten(tables)
+    # A page of zeros takes no memory until it is written, so this grows as the tables are freed.
+    stop = sum(table.size for table in tables)
+    cells = np.zeros(stop, dtype)
+    while tables:
+        table = tables.pop()
+        place, stop = cells[stop - table.size : stop], stop - table.size
+        if isinstance(table, _Filled):
+            np.add.at(place, table.positions, table.values)
+        else:
+            place.reshape(table.shape)[...] = table
+    return cells
+
+
+def _moved(table: np.ndarray, moves: list[Move | None]) -> np.ndarray | _Filled:
+    if table.size < _LARGE_CELLS or np.count_nonzero(table) > _SPARSE_SHARE * table.size:
+        return reindex(table, moves)
+    old = np.flatnonzero(table)
+    if not any(moves):
+        return _Filled(old, table.flat[old], table.size)
+    shape = [move.size if move else size for move, size in zip(moves, table.shape, strict=True)]
+    new, kept = np.zeros_like(old), np.ones(len(old), bool)
+    for axis, (move, stride) in enumerate(zip(moves, strides_of(table.shape), strict=True)):
+        codes = old // stride % table.shape[axis]
+        codes = move.positions[codes] if move else codes
+        new, kept = new * shape[axis] + codes, kept & (codes >= 0)
+    return _Filled(new[kept], table.flat[old[kept]], math.prod(shape))

@@ -9,20 +9,18 @@ import numpy as np
 
 from bncount.core.errors import DataError, naming, preview
 from bncount.core.labels import Label, Name
-from bncount.core.memory import scratch_copy
+from bncount.core.memory import rows_per_copy, scratch_copy, slices_of
 from bncount.core.parallel import core_count, parallel_map
-from bncount.data.any_of import AllBut
 from bncount.data.chunk import Chunk, Names, find_columns
-from bncount.data.chunk_sizes import rows_per_copy, slices_of
-from bncount.data.codebook import Codebook
-from bncount.data.coded import Coded
-from bncount.data.columns import Raw, is_free_to_code, is_slow_to_code
-from bncount.data.device_chunks import chunk_on_host, owned
-from bncount.data.device_coding import code_on_device
-from bncount.data.frames import raw_column
+from bncount.data.coding.codebook import Codebook
+from bncount.data.coding.coded import MISSING, Coded, Column
+from bncount.data.coding.columns import Raw, is_free_to_code, is_slow_to_code
+from bncount.data.device.chunks import chunk_on_host, owned
+from bncount.data.device.coding import code_on_device
 from bncount.data.progress import Progress
-from bncount.data.recoding import MISSING, Column
-from bncount.data.sources import stream_chunks, table_chunks
+from bncount.data.sources.any_source import stream_chunks, table_chunks
+from bncount.data.sources.frames import raw_column
+from bncount.data.wanted import AllBut
 from bncount.data.weights import check_index, checked_weights, checked_weights_on, names_a_column
 
 # A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.

@@ -7,8 +7,8 @@ from typing import Any
 
 from bncount.core.errors import DataError, closest, preview
 from bncount.core.labels import Name
-from bncount.data.any_of import AnyOf
-from bncount.data.columns import Raw
+from bncount.data.coding.columns import Raw
+from bncount.data.wanted import AnyOf
 
 Names = Sequence[Name] | None  # the columns to read; None for all
 

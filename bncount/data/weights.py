@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.core.errors import DataError
-from bncount.data.coded import Coded
-from bncount.data.columns import Raw
-from bncount.data.device_chunks import in_one_shard, on_host
-from bncount.data.device_columns import DeviceColumn
-from bncount.data.device_scope import computing_on
-from bncount.data.frames import is_instance
+from bncount.data.coding.coded import Coded
+from bncount.data.coding.columns import Raw
+from bncount.data.device.chunks import in_one_shard, on_host
+from bncount.data.device.columns import DeviceColumn
+from bncount.data.device.scope import computing_on
+from bncount.data.sources.frames import is_instance
 
 
 def names_a_column(weights: Any) -> bool:

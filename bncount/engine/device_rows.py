@@ -12,9 +12,9 @@ import numpy as np
 from jax import lax
 
 from bncount.data.batches import Batch
-from bncount.data.codebook import missing_cell_error
-from bncount.data.device_scope import computing_on
-from bncount.data.recoding import MISSING, Column
+from bncount.data.coding.codebook import missing_cell_error
+from bncount.data.coding.coded import MISSING, Column
+from bncount.data.device.scope import computing_on
 from bncount.engine.task import Block, Span, Task, cut
 from bncount.kernels.plan import Panel, padded_size
 

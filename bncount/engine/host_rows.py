@@ -8,8 +8,8 @@ from bncount.core.errors import naming
 from bncount.core.labels import Name
 from bncount.core.memory import scratch
 from bncount.data.batches import Batch
-from bncount.data.codebook import missing_cell_error
-from bncount.data.coded import PIECE, code_dtype
+from bncount.data.coding.codebook import missing_cell_error
+from bncount.data.coding.coded import PIECE, code_dtype
 from bncount.engine.task import Block, Span, Task, cut
 from bncount.kernels.plan import Panel
 

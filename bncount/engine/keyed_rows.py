@@ -11,8 +11,8 @@ import numpy as np
 
 from bncount.core.memory import scratch
 from bncount.core.parallel import parallel_map
-from bncount.data.device_columns import host_device
-from bncount.data.device_scope import computing_on
+from bncount.data.device.columns import host_device
+from bncount.data.device.scope import computing_on
 from bncount.kernels.keyed import TILE, count_keyed
 
 MOST_KEYS = 2**16

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 
 from bncount.core.layout import Layout
-from bncount.data.device_scope import computing_on
+from bncount.data.device.scope import computing_on
 from bncount.engine.schedule import default_device
 from bncount.kernels.cells import normalize_rows
 from bncount.kernels.plan import padded_size

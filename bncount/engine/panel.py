@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bncount.core.memory import scratch
-from bncount.data.device_scope import computing_on
-from bncount.engine import cuda_panel, device_rows, host_rows
+from bncount.data.device.scope import computing_on
+from bncount.engine import device_rows, host_rows
+from bncount.engine.cuda import panel as cuda_panel
 from bncount.engine.sum_out import family_tables
 from bncount.engine.task import Task
 from bncount.kernels.blocks import add_block, sum_copies

@@ -13,7 +13,7 @@ from bncount.core.layout import Layout, spread
 from bncount.core.memory import scratch, scratch_zeros
 from bncount.core.parallel import core_count, parallel_map
 from bncount.data.batches import Batch
-from bncount.data.device_scope import computing_on
+from bncount.data.device.scope import computing_on
 from bncount.engine import device_rows, host_rows, schedule
 from bncount.engine.task import Span, Task, cut
 from bncount.kernels.blocks import gather_block

@@ -10,12 +10,11 @@ import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout, spread
-from bncount.core.memory import scratch
+from bncount.core.memory import scratch, slices_of
 from bncount.core.parallel import core_count, parallel_map
-from bncount.data.chunk_sizes import slices_of
-from bncount.data.coded import code_dtype
-from bncount.data.device_columns import host_device
-from bncount.data.device_scope import computing_on
+from bncount.data.coding.coded import code_dtype
+from bncount.data.device.columns import host_device
+from bncount.data.device.scope import computing_on
 from bncount.kernels.alias import write_aliases
 from bncount.kernels.ancestry import Brood, ancestry_of, broods_of, code_bits
 from bncount.kernels.draw import draw_block

@@ -10,8 +10,9 @@ from bncount.core.labels import Name
 from bncount.core.layout import Family, Layout, shared_layout
 from bncount.core.parallel import core_count
 from bncount.data.batches import Batch
-from bncount.data.device_columns import host_device
-from bncount.engine import cuda_panel, device_rows, host_rows
+from bncount.data.device.columns import host_device
+from bncount.engine import device_rows, host_rows
+from bncount.engine.cuda import panel as cuda_panel
 from bncount.engine.task import Span, Task, cut
 from bncount.kernels.plan import ACCELERATOR, CPU, PANEL_CELLS, Panel, Tuning, plan_panels
 

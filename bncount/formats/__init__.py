@@ -5,11 +5,11 @@ from pathlib import Path
 
 from bncount.core.errors import naming
 from bncount.core.graph import Graph
-from bncount.counts import Counts
 from bncount.formats import model_files, npz
 from bncount.formats.atomic import replacing
-from bncount.markov import MarkovNetwork
-from bncount.model import Model
+from bncount.models.counts import Counts
+from bncount.models.markov import MarkovNetwork
+from bncount.models.model import Model
 
 SUFFIXES = (".npz", *model_files.FORMATS, *(f"{suffix}.gz" for suffix in model_files.FORMATS))
 

@@ -15,7 +15,7 @@ from bncount.formats.numbers import numbers, probability_rows, word_count
 from bncount.formats.scanner import STRING, Scanner, statement, up_to, words
 from bncount.formats.spans import Span, fault, find_names
 from bncount.formats.writing import spelled_rows
-from bncount.model import Model
+from bncount.models.model import Model
 
 # Quotes would hold more, but pgmpy ignores them, pyAgrum refuses them, and R keeps them.
 _BARE = r'(?:(?!//|/\*)[^\s\x00-\x1f\ud800-\udfff"\\(),;{}|])+'

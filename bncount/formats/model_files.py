@@ -19,7 +19,7 @@ from bncount.core.errors import DataError
 from bncount.core.labels import States
 from bncount.core.limits import MAX_CELLS
 from bncount.formats.writing import text_states
-from bncount.model import Model
+from bncount.models.model import Model
 
 FORMATS = {
     ".bif": "bif",

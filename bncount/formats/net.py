@@ -12,7 +12,7 @@ from bncount.formats.draft import Draft, second_table, unsupported
 from bncount.formats.scanner import Scanner, statement, up_to, words
 from bncount.formats.spans import Span, fault
 from bncount.formats.writing import spelled_rows
-from bncount.model import Model
+from bncount.models.model import Model
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 RESERVED = {"net", "node", "potential", "data"}

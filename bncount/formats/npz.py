@@ -12,18 +12,18 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from bncount.core.errors import DataError
+from bncount.core.flat_tables import NodeTables
 from bncount.core.graph import Graph
 from bncount.core.labels import Name, States, declared_labels
 from bncount.core.labels.spelling import Spelling, number_in
 from bncount.core.labels.vocabulary import Vocabulary
 from bncount.core.layout import Layout
 from bncount.core.table import Table
-from bncount.core.tables import NodeTables
-from bncount.counts import Counts
 from bncount.formats.json_labels import from_json, to_json
-from bncount.markov import MarkovNetwork
-from bncount.model import Model
-from bncount.priors import BDeu, Prior, checked_prior
+from bncount.models.counts import Counts
+from bncount.models.markov import MarkovNetwork
+from bncount.models.model import Model
+from bncount.models.priors import BDeu, Prior, checked_prior
 
 Saved: TypeAlias = Counts | Model | MarkovNetwork
 

@@ -8,7 +8,7 @@ from bncount.core.labels import States
 from bncount.formats.draft import Draft, second_table, unsupported
 from bncount.formats.writing import spelled_rows
 from bncount.formats.xml_tree import TEXT, Element, parse
-from bncount.model import Model
+from bncount.models.model import Model
 
 # XML cannot hold control characters, and readers trim white space.
 NAME = LABEL = re.compile(r"(?!\s)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]+(?<!\s)")

@@ -12,12 +12,12 @@ import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout
+from bncount.inference.blocks import MAX_PRODUCT_CELLS, check_size, parts_within
 from bncount.inference.circuit import FIRST_CELL, ONE, Circuit, Roots, wire
 from bncount.inference.contraction import Values, combined, from_logs, log
 from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.factors import Factor
 from bncount.inference.plan import EVERY, Plan, cells_per_row, plan_contraction
-from bncount.inference.rows import MAX_PRODUCT_CELLS, check_size, parts_within
 
 Tables = Callable[[Evidence], Mapping[int, RowSet]]
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bncount.core.layout import Layout
+from bncount.inference.blocks import check_size, posteriors, sum_product
 from bncount.inference.evidence import Evidence
 from bncount.inference.pruning import linked_tables, needed_tables
-from bncount.inference.rows import check_size, posteriors, sum_product
 
 
 def joint_posterior(

@@ -8,10 +8,10 @@ import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout
+from bncount.inference.blocks import MAX_PRODUCT_CELLS, spelled_cells, sum_product
 from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.plan import plan_contraction
 from bncount.inference.queries import joint_posterior
-from bncount.inference.rows import MAX_PRODUCT_CELLS, spelled_cells, sum_product
 
 
 def every_table(layout: Layout, evidence: Evidence) -> dict[int, RowSet]:

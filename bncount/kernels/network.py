@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from bncount.core.errors import DataError, preview
+from bncount.core.flat_tables import NodeTables, known_states
 from bncount.core.graph import as_graph
 from bncount.core.labels import Label, Name, StatesLike
 from bncount.core.layout import Layout
-from bncount.core.tables import NodeTables, known_states
 
 _MOST_CELLS = 2**30
 

@@ -1,9 +1,9 @@
 """Learning beyond one count: structure search, EM and Markov networks."""
 
-from bncount.learn.climbing import hill_climb
-from bncount.learn.em import EMResult, fit_em
-from bncount.learn.families import score_families
-from bncount.learn.markov import fit_markov
-from bncount.learn.trees import chow_liu, tan
+from bncount.learn.em.fit import EMResult, fit_em
+from bncount.learn.markov.fit import fit_markov
+from bncount.learn.structure.climbing import hill_climb
+from bncount.learn.structure.families import score_families
+from bncount.learn.structure.trees import chow_liu, tan
 
 __all__ = ["EMResult", "chow_liu", "fit_em", "fit_markov", "hill_climb", "score_families", "tan"]

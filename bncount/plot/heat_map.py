@@ -9,8 +9,8 @@ import numpy as np
 from bncount.core.display import GAP, counted, ends, setting_labels, shown
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table
-from bncount.counts import Counts
-from bncount.model import Model
+from bncount.models.counts import Counts
+from bncount.models.model import Model
 from bncount.plot.canvas import INK, MUTED, Canvas, PathLike, matplotlib
 
 _MOST_ROWS, _MOST_COLUMNS = 48, 24

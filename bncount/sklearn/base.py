@@ -11,17 +11,17 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bncount.core.errors import DataError
+from bncount.core.flat_tables import NodeTables
 from bncount.core.graph import Graph
 from bncount.core.labels import Label, LabelIndex, Name, StatesLike, declared_states
 from bncount.core.labels.vocabulary import Vocabulary
-from bncount.core.tables import NodeTables
-from bncount.counting import Missing, NoRowsError, count
-from bncount.counts import Counts
-from bncount.data.arrays import column_chunks
 from bncount.data.chunk import Chunk
-from bncount.data.coded import Coded
-from bncount.data.frames import is_instance, pandas_columns
-from bncount.model import Model
+from bncount.data.coding.coded import Coded
+from bncount.data.sources.arrays import column_chunks
+from bncount.data.sources.frames import is_instance, pandas_columns
+from bncount.models.counts import Counts
+from bncount.models.from_rows import Missing, NoRowsError, count
+from bncount.models.model import Model
 
 Target = tuple[Name, np.ndarray, tuple[Label, ...]]  # a node, its codes and its labels
 
@@ -29,7 +29,7 @@ _CHECKED_ROWS = 1000
 _WEIGHTS = object()  # a name that no column of X has
 
 
-class Rows:
+class Features:
     """A checked X, as a frame's columns or as a 2-D array."""
 
     def __init__(self, X: Any, estimator: BaseEstimator, reset: bool) -> None:
@@ -104,9 +104,9 @@ class NetworkEstimator(BaseEstimator):
             if hasattr(self, name):
                 delattr(self, name)
 
-    def _fitted_rows(self, X: Any) -> Rows:
+    def _fitted_rows(self, X: Any) -> Features:
         check_is_fitted(self)
-        rows = Rows(X, self, reset=False)
+        rows = Features(X, self, reset=False)
         # Input that was never binned would all be summed out as unknown. Its first rows show it.
         for node, position in self._positions.items():
             head = rows.column(position)[:_CHECKED_ROWS]
@@ -132,7 +132,7 @@ class NetworkEstimator(BaseEstimator):
     def _count(
         self,
         graph: Graph,
-        rows: Rows,
+        rows: Features,
         positions: dict[Name, int],
         sample_weight: Any,
         target: Target | None = None,
@@ -157,7 +157,7 @@ class NetworkEstimator(BaseEstimator):
     def _source(
         self,
         graph: Graph,
-        rows: Rows,
+        rows: Features,
         positions: dict[Name, int],
         sample_weight: Any,
         target: Target | None,
@@ -174,7 +174,7 @@ class NetworkEstimator(BaseEstimator):
         return rows.data(positions, beside), options
 
 
-def column_positions(nodes: Sequence[Name], rows: Rows) -> dict[Name, int]:
+def column_positions(nodes: Sequence[Name], rows: Features) -> dict[Name, int]:
     """The nodes that are columns. In a model string, "0" finds an array's column 0."""
     found = zip(nodes, LabelIndex(rows.names).positions(nodes).tolist(), strict=True)
     return {node: position for node, position in found if position >= 0}

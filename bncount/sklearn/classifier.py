@@ -12,17 +12,17 @@ from bncount.core.errors import DataError, check_choice, closest, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, plain
 from bncount.core.limits import MAX_CELLS, check_table_sizes
-from bncount.counting import Missing, NoRowsError, Unknown, count
-from bncount.counts import Counts
-from bncount.data.coded import Coded, code_dtype
-from bncount.data.encode import encode
-from bncount.data.frames import is_instance
+from bncount.data.coding.coded import Coded, code_dtype
+from bncount.data.sources.frames import is_instance
 from bncount.learn import tan
-from bncount.model import estimate
-from bncount.predicting import label_array, most_probable, posterior_batches
-from bncount.priors import Prior, checked_prior
-from bncount.scores import Score
-from bncount.sklearn.base import NetworkEstimator, Rows, Target, column_positions, row_weights
+from bncount.models.counts import Counts
+from bncount.models.from_rows import Missing, NoRowsError, Unknown, count
+from bncount.models.model import estimate
+from bncount.models.posteriors import label_array, most_probable, posterior_batches
+from bncount.models.priors import Prior, checked_prior
+from bncount.models.scores import Score
+from bncount.passes.encode import encode
+from bncount.sklearn.base import Features, NetworkEstimator, Target, column_positions, row_weights
 
 _SMALL_CODES = 1024  # above this, integers that leave most of their range unused are years or ids
 
@@ -81,7 +81,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         if y is None:
             raise ValueError("the classifier requires y to be passed, but the target y is None")
         is_first = not hasattr(self, "model_")
-        rows, (codes, labels) = Rows(X, self, reset=is_first), _coded_classes(y)
+        rows, (codes, labels) = Features(X, self, reset=is_first), _coded_classes(y)
         if len(codes) != rows.length:
             raise DataError(f"X has {rows.length:,} rows, but y has {len(codes):,}")
         graph, target = self._structure(rows, y) if is_first else (self.model_.graph, self.target_)
@@ -139,7 +139,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         return (probabilities.T[order].T for probabilities in found)
 
     def _tree(
-        self, naive: Graph, rows: Rows, positions: dict[Name, int], weights: Any, target: Target
+        self, naive: Graph, rows: Features, positions: dict[Name, int], weights: Any, target: Target
     ) -> Graph:
         """Scores on differing rows cannot be compared, so the tree comes from complete rows."""
         batch = naive, rows, positions, weights, target
@@ -161,7 +161,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
     def _learns_tree(self) -> bool:
         return isinstance(self.graph, str) and self.graph == "tan"
 
-    def _structure(self, rows: Rows, y: Any) -> tuple[Graph, Name]:
+    def _structure(self, rows: Features, y: Any) -> tuple[Graph, Name]:
         """The graph, and its node for y."""
         if self.graph is None or self._learns_tree():
             target = name if isinstance(name := getattr(y, "name", None), str) and name else "class"

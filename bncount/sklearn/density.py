@@ -12,16 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, is_missing
-from bncount.counting import Missing
-from bncount.data.coded import Coded
-from bncount.data.columns import code_column
-from bncount.data.dataset import Dataset
-from bncount.data.frames import raw_column
+from bncount.data.coding.coded import Coded
+from bncount.data.coding.columns import code_column
+from bncount.data.sources.dataset import Dataset
+from bncount.data.sources.frames import raw_column
 from bncount.data.weights import checked_weights
-from bncount.model import estimate
-from bncount.priors import Prior, checked_prior
-from bncount.scoring import weighted_total
-from bncount.sklearn.base import NetworkEstimator, Rows, column_positions, row_weights
+from bncount.models.from_rows import Missing
+from bncount.models.log_prob import weighted_total
+from bncount.models.model import estimate
+from bncount.models.priors import Prior, checked_prior
+from bncount.sklearn.base import Features, NetworkEstimator, column_positions, row_weights
 
 
 class NetworkDensity(DensityMixin, NetworkEstimator):
@@ -62,7 +62,7 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
         """Add a batch, as if it had been in one fit."""
         check_choice("unknown", self.unknown, "rare", "missing", "raise")
         is_first = not hasattr(self, "model_")
-        rows = Rows(X, self, reset=is_first)
+        rows = Features(X, self, reset=is_first)
         graph = self._structure(rows) if is_first else self.model_.graph
         prior, positions = checked_prior(self.prior, graph), column_positions(graph.nodes, rows)
         if absent := [node for node in graph.nodes if node not in positions]:
@@ -106,10 +106,10 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
         states = {nodes[v]: drawn.states[nodes[v]] for v in order}
         return Dataset._trusted(drawn.codes.T[order].T, states)
 
-    def _structure(self, rows: Rows) -> Graph:
+    def _structure(self, rows: Features) -> Graph:
         return Graph(nodes=rows.names) if self.graph is None else as_graph(self.graph)
 
-    def _without_new_labels(self, rows: Rows) -> tuple[dict[Name, Coded], np.ndarray]:
+    def _without_new_labels(self, rows: Features) -> tuple[dict[Name, Coded], np.ndarray]:
         """The columns with a gap for each new label, and how many of those each row has."""
         columns, cells = {}, np.zeros(rows.length, np.int32)
         for node, position in self._positions.items():

@@ -1,0 +1,352 @@
+"""Gives the labels of one variable codes that hold across batches."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import count, repeat
+from typing import Any, cast
+
+import numpy as np
+
+from bncount.core.errors import DataError, preview
+from bncount.core.labels import (
+    Label,
+    LabelIndex,
+    Name,
+    OpenStates,
+    are_plain,
+    are_settled,
+    is_missing,
+    plain,
+)
+from bncount.core.labels.doubts import (
+    Doubt,
+    doubt_of_cell,
+    doubts_of_column,
+    doubts_of_guards,
+    warn_of,
+)
+from bncount.core.labels.intervals import Intervals, is_number, refuse_overlap
+from bncount.core.labels.settling import settle, stand_as_listed
+from bncount.core.labels.spelling import Dialect, Spelling, cell_label
+from bncount.core.labels.vocabulary import Vocabulary, is_chosen, settled
+from bncount.core.reindex import Move, move_between
+from bncount.data.coding.coded import MISSING, UNMET, Coded, Column, recoded
+from bncount.data.coding.columns import Raw, code_binned, code_column, has_floats
+from bncount.data.coding.unknown import UNKNOWN, UnknownLabels
+
+_SHORT_RANGE = 256
+_MOST_DOUBTS = 64
+
+
+def missing_cell_error(name: Name, spelling: str) -> DataError:
+    return DataError(
+        f"column {name!r} has a missing cell ({spelling}); pass missing='drop' to skip such rows,"
+        " or missing='available' to count each family on the rows where it is complete; or use"
+        " fit_em to learn from every observed cell"
+    )
+
+
+def _has_few_labels_in_use(coded: Coded) -> bool:
+    """The usual column, whose labels can all be taken as they stand."""
+    size = len(coded.labels)
+    return (
+        size <= _SHORT_RANGE
+        and coded.dialect is None
+        and are_plain(coded.labels)
+        and len(set(coded.labels)) == size == len(coded.used(range(size)))
+    )
+
+
+class Codebook:
+    """Codes never change once given, so batches that were coded earlier stay valid."""
+
+    # Most columns never change these, and there may be thousands of columns.
+    _rows = 0
+    _declared: LabelIndex | None = None
+    _unknown: UnknownLabels | None = None  # set if such labels are to be missing cells
+    _doubts: tuple[Doubt, ...] = ()
+    _integers = np.zeros(0, np.int64)  # the first labels as an array, kept only for long ranges
+    # Categories are states whether used or not. One list of them sets the order.
+    _order: Sequence[int] = ()
+    _order_rows = 0  # that came with that list
+    _listed: dict[int, int] | None = None  # for each code, the rows that came with other lists
+    _earlier = 0  # how many labels came with `declared`
+
+    def __init__(
+        self, name: Name, declared: Sequence[Label] | None, missing: str, unknown: str
+    ) -> None:
+        self.name, self._missing = name, missing
+        self.labels: list[Label] = []  # by code, as the data has them
+        if declared is None:
+            return
+        self.labels += declared
+        self._earlier, self._order = len(declared), range(len(declared))
+        if not isinstance(declared, OpenStates):
+            self._declared = LabelIndex(declared)
+            self._unknown = UnknownLabels(name, declared) if unknown == "missing" else None
+
+    def admit_values(self, column: Raw) -> Column:
+        """Like `admit`, for a column that is not coded yet."""
+        if self.labels and has_floats(column) and self._bins:
+            return self.admit(code_binned(column, self._bins, self.labels))
+        return self.admit(code_column(self.name, column))
+
+    def admit(self, coded: Coded) -> Column:
+        """Learn the column's new labels, and say how to recode it."""
+        labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
+        takes_all = coded.are_states and self._declared is None
+        is_first = not self.labels
+        self._rows += len(coded.codes)
+        if is_first and (takes_all or _has_few_labels_in_use(coded)):
+            self.labels += labels
+        if (is_first and self.labels) or (coded.dialect is None and self._starts_with(labels)):
+            if takes_all:
+                self._note_categories(range(len(labels)), len(coded.codes))
+            if self._unknown:
+                self._unknown.note_states(coded)
+            return Column(coded.codes, -coded.low, None, coded.gaps)
+
+        codes = self._known_codes(labels, coded.dialect)
+        unmet = np.flatnonzero(codes == UNMET).tolist()
+        new = coded.used(unmet) if unmet and not takes_all else unmet
+        if new:
+            found = labels if len(new) == len(labels) else [labels[i] for i in new]
+            codes[new] = self._learn(found, coded.dialect, takes_all)
+        if takes_all:
+            self._note_categories(codes[codes != MISSING].tolist(), len(coded.codes))
+        if self._unknown:
+            self._unknown.note(coded, codes)
+            codes[codes == UNKNOWN] = MISSING
+        return recoded(coded, codes, len(self.labels))
+
+    def absorb(self, later: "Codebook") -> list[int]:
+        """Learn what another codebook learned from later rows. Return our code for each of its."""
+        in_step = not self.labels or self._starts_with(later.labels)
+        codes = list(map(self._add, later.labels))
+        for code, rows in (later._listed or {}).items():
+            self._set_aside([codes[code]], rows)
+        order = later._order if in_step else [codes[code] for code in later._order]
+        self._note_categories(order, later._order_rows)
+        self._rows += later._rows
+        self._doubts = (self._doubts + later._doubts)[:_MOST_DOUBTS]
+        if self._unknown and later._unknown:
+            self._unknown.absorb(later._unknown)
+        return codes
+
+    def finish(self, counted: np.ndarray | None = None) -> tuple[Vocabulary, Move | None]:
+        """Return the final states and the move to them, once all rows are read.
+
+        If `counted` marks some codes, other labels that were merely seen are left out.
+        """
+        if not self.labels:
+            raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
+        if self._unknown or self._doubts:
+            self.review_cells()
+        labels = tuple(self.labels)
+        if self._declared is not None:
+            return Vocabulary(labels, labels, self._rows, True), None
+        if self._order == range(len(labels)) and not self._listed and stand_as_listed(labels):
+            return Vocabulary(labels, labels, self._order_rows, False), None
+        if counted is not None and np.count_nonzero(counted) == len(labels):
+            counted = None
+        if not self._order and counted is None and are_settled(labels):
+            states = tuple(sorted(cast(Any, labels)))
+            warn_of(self.name, doubts_of_column(states, states))
+            return Vocabulary(states, states, 0, False), move_between(labels, states)
+
+        listed, others = np.zeros(len(labels), np.int64), self._listed or {}
+        listed[list(others)] = list(others.values())
+        listed[list(self._order)] += self._order_rows
+        kept = None
+        if counted is not None:
+            kept = {*np.flatnonzero(counted).tolist(), *self._order, *others}
+        lead = self._order if self._is_chosen(self._order) else ()
+        vocabulary, positions = settled(labels, listed, lead, kept)
+        self._review_states(vocabulary, positions)
+        move = Move(positions, len(vocabulary.states))
+        return vocabulary, None if move.is_still() else move
+
+    def review_cells(self) -> None:
+        """Tell of doubtful cells. A pass that needs no `finish` calls this at its end."""
+        if self._unknown:
+            self._unknown.review()
+        if self._doubts:
+            warn_of(self.name, self._doubts)
+
+    def _review_states(self, vocabulary: Vocabulary, positions: np.ndarray) -> None:
+        """Labels that all stood in one list, or in the earlier fit, were meant that way."""
+        states = vocabulary.states
+        lists = [
+            {states[position] for position in positions[list(codes)].tolist()}
+            for codes in (self._order, range(self._earlier))
+        ]
+        if max(map(len, lists)) < len(states):
+            refuse_overlap(self.name, states)
+            doubts = doubts_of_column(states, vocabulary.given)
+            warn_of(self.name, (d for d in doubts if not any(map(set(d.labels).issubset, lists))))
+            earlier, new = self.labels[: self._earlier], self.labels[self._earlier :]
+            warn_of(self.name, doubts_of_guards(earlier, new))
+
+    @cached_property
+    def _bins(self) -> Intervals:
+        """Where numbers go, if the first labels are intervals and none of them is a number."""
+        labels = [x.text if type(x) is Spelling else x for x in self.labels]
+        return Intervals(() if any(map(is_number, labels)) else labels)
+
+    @cached_property
+    def _indexed(self) -> dict[Label, int]:
+        return {}
+
+    @cached_property
+    def _cells(self) -> dict[tuple[Any, ...], dict[Label, int]]:
+        """The codes of the cells of text files, for each way of reading them."""
+        return {}
+
+    @property
+    def _codes(self) -> dict[Label, int]:
+        """Filled in on demand, since most columns never look a label up."""
+        if (known := len(self._indexed)) < len(self.labels):
+            self._indexed.update(zip(self.labels[known:], count(known)))
+        return self._indexed
+
+    def _starts_with(self, labels: Sequence[Label]) -> bool:
+        size = len(labels)
+        if not 0 < size <= len(self.labels) or labels[-1] != self.labels[size - 1]:
+            return False
+        return list(labels) == self.labels[:size]
+
+    def _known_codes(self, labels: Sequence[Label], dialect: Dialect | None) -> np.ndarray:
+        if not self.labels:
+            return np.full(len(labels), UNMET)
+        if isinstance(labels, range) and len(labels) > _SHORT_RANGE:
+            # A long range of integers is looked up without a loop over it.
+            newer: Any = self.labels[len(self._integers) :]
+            if {int}.issuperset(map(type, newer)) and max(map(abs, newer), default=0) < 2**63:
+                self._integers = known = np.append(self._integers, np.array(newer, np.int64))
+                inside = np.flatnonzero((known >= labels[0]) & (known <= labels[-1]))
+                codes = np.full(len(labels), UNMET)
+                codes[known[inside] - labels[0]] = inside
+                return codes
+        known_codes = self._codes if dialect is None else self._known_cells(dialect)
+        return np.fromiter(map(known_codes.get, labels, repeat(UNMET)), np.intp, len(labels))
+
+    def _known_cells(self, dialect: Dialect) -> dict[Label, int]:
+        return self._cells.setdefault((dialect.na_values, dialect.delimiter), {})
+
+    def _learn(
+        self, labels: Sequence[Label], dialect: Dialect | None, are_states: bool
+    ) -> Sequence[int] | np.ndarray:
+        """Return the codes of labels that `_known_codes` lacks."""
+        size = len(self.labels)
+        if dialect is not None:
+            codes = [self._code_of_cell(str(label), dialect) for label in labels]
+            self._refuse_fractions(self.labels[size:])
+            kept = (pair for pair in zip(labels, codes, strict=True) if pair[1] >= 0)
+            self._known_cells(dialect).update(kept)  # unknown labels would pile up
+            return codes
+        if self._declared is None and are_plain(labels) and len(set(labels)) == len(labels):
+            self.labels += labels
+            return np.arange(size, len(self.labels))
+        return [self._code_of_value(label, are_states) for label in labels]
+
+    def _note_categories(self, codes: Sequence[int], rows: int) -> None:
+        """The longest order that someone chose is kept, or else the longest."""
+        if not self._order:
+            self._order = codes
+        elif codes != self._order:
+            ours, theirs = ((self._is_chosen(each), len(each)) for each in (self._order, codes))
+            if theirs <= ours:
+                self._set_aside(codes, rows)
+                return
+            self._set_aside(self._order, self._order_rows)
+            self._order, self._order_rows = codes, 0
+        self._order_rows += rows
+
+    def _is_chosen(self, codes: Sequence[int]) -> bool:
+        labels = [self.labels[code] for code in codes]
+        return is_chosen(settle(labels) if codes == range(self._earlier) else labels)
+
+    def _set_aside(self, codes: Sequence[int], rows: int) -> None:
+        listed = self._listed = self._listed or {}
+        for code in codes:
+            listed[code] = listed.get(code, 0) + rows
+
+    def _code_of_value(self, label: Label, is_state: bool) -> int:
+        if type(label) not in (str, int) and is_missing(label):
+            return self._code_of_missing(repr(label))
+        if self._declared is not None:
+            return self._declared_code(label, self._declared.find(label))
+        if isinstance(label, float | Decimal) and not is_state:
+            return self._code_of_fraction(label)
+        return self._add(label)
+
+    def _code_of_cell(self, cell: str, dialect: Dialect) -> int:
+        text = cell.strip() if dialect.delimiter else cell
+        if self._declared is not None and (code := self._declared.find_cell(cell)) >= 0:
+            return code
+        is_settled = self._declared is not None and cell in dialect.quoted
+        if (doubt := doubt_of_cell(cell, dialect)) and not is_settled and doubt not in self._doubts:
+            self._doubts = (*self._doubts, doubt)[:_MOST_DOUBTS]
+        if text in dialect.na_values:
+            return self._code_of_missing(
+                f"spelled {text!r}; if that is a label, declare it in states= or leave"
+                " it out of scan_csv's na_values="
+            )
+        if self._declared is not None:
+            return self._declared_code(text, MISSING)
+        label = cell_label(text, dialect)
+        if self._earlier and type(label) is Spelling and (code := self._bin_of(label.value)) >= 0:
+            return code
+        return self._add(label)
+
+    def _code_of_fraction(self, value: float | Decimal) -> int:
+        """A fraction is a label only if earlier rows had it, or an interval that holds it."""
+        if (code := self._earlier_labels.find(value)) < 0 and (code := self._bin_of(value)) < 0:
+            raise self._fraction_error(value)
+        return code
+
+    def _bin_of(self, number: Any) -> int:
+        return int(self._bins.positions(number)) if self.labels and self._bins else MISSING
+
+    @cached_property
+    def _earlier_labels(self) -> LabelIndex:
+        earlier = self.labels[: self._earlier]
+        return LabelIndex([x.value if type(x) is Spelling else x for x in earlier])
+
+    def _add(self, label: Label) -> int:
+        code = self._codes.setdefault(label, len(self.labels))
+        if code == len(self.labels):
+            self.labels.append(label)
+        return code
+
+    def _code_of_missing(self, spelling: str) -> int:
+        if self._missing == "raise":
+            raise missing_cell_error(self.name, spelling)
+        return MISSING
+
+    def _declared_code(self, label: Label, code: int) -> int:
+        if code >= 0:
+            return code
+        if self._unknown:
+            self._code_of_missing(f"the undeclared label {label!r}")
+            return self._unknown.code_of(label)
+        raise DataError(
+            f"column {self.name!r} has the label {label!r}, which is not among its states"
+            f" {preview(self.labels)}; pass unknown='missing', or fit with it in states="
+        )
+
+    def _refuse_fractions(self, new: Sequence[Any]) -> None:
+        """Cells such as 1.5 are refused, unless other cells show the column to be text."""
+        numbers = (label.value for label in new if type(label) is Spelling)
+        fractions = [x for x in numbers if isinstance(x, float) and x not in self._codes]
+        if fractions and str not in map(type, self.labels):
+            for fraction in fractions:
+                self._code_of_fraction(fraction)
+
+    def _fraction_error(self, value: float | Decimal) -> DataError:
+        fault = "lies in none of its intervals" if self._bins else "is not a whole number"
+        return DataError(
+            f"column {self.name!r} holds {value}, which {fault}; bin it first"
+            " (with pandas.cut, say), or list its values in states="
+        )

@@ -1,0 +1,277 @@
+"""Turns the values of one column into codes.
+
+A raw column is a 1-D NumPy array (masked or not), a list, an Arrow array, or already `Coded`.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bncount.core.errors import DataError
+from bncount.core.labels import Label, Name, plain
+from bncount.core.labels.intervals import Intervals
+from bncount.core.memory import slices_of
+from bncount.data.coding.coded import PIECE, Coded, code_dtype, unsigned
+from bncount.data.coding.text import code_short_text
+
+Raw: TypeAlias = Any
+
+_SAMPLE_ROWS = 2**11
+_MANY_LABELS = 2**11
+_HASHED_BYTES = 2**23
+_BYTE_TYPES = (pa.int8(), pa.uint8())
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_free_to_code(column: Raw) -> bool:
+    """Whether `code_column` needs no memory for each row."""
+    if type(column) is np.ndarray:
+        return column.dtype.kind in "iub" and column.itemsize == 1
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        in_one_piece = getattr(column, "num_chunks", 1) == 1 and not column.null_count
+        return in_one_piece and (pa.types.is_dictionary(column.type) or column.type in _BYTE_TYPES)
+    return isinstance(column, Coded)
+
+
+def is_slow_to_code(column: Raw) -> bool:
+    """Whether `code_column` has to hash or sort the values."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return not (pa.types.is_integer(column.type) or pa.types.is_dictionary(column.type))
+    return (
+        column.dtype.kind not in "iub"
+        if isinstance(column, np.ndarray)
+        else not isinstance(column, Coded)
+    )
+
+
+def code_column(name: Name, column: Raw) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if isinstance(column, np.ndarray):
+        return _code_numpy(name, np.asarray(column), np.ma.getmask(column))
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return _code_arrow(name, column)
+    return _code_objects(name, column)
+
+
+def has_floats(column: Raw) -> bool:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return bool(pa.types.is_floating(column.type))
+    return isinstance(column, np.ndarray) and column.dtype.kind == "f"
+
+
+def code_binned(column: Raw, intervals: Intervals, states: Sequence[Label]) -> Coded:
+    """Give each float its interval among `states`, with no Python for each distinct one."""
+    numbers = np.ma.filled(column, np.nan) if isinstance(column, np.ndarray) else np.asarray(column)
+    codes, gaps = intervals.positions(numbers), np.isnan(numbers)
+    outside = (codes < 0) & ~gaps
+    strays, positions = np.unique(numbers[outside], return_inverse=True)
+    codes[outside] = len(states) + positions
+    labels = [*states, *strays.tolist()]
+    return Coded(codes.astype(code_dtype(len(labels))), labels, gaps=bool(gaps.any()))
+
+
+def _code_numpy(name: Name, values: np.ndarray, mask: Any) -> Coded:
+    kind = values.dtype.kind
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder())
+    if kind == "f":
+        if mask is np.ma.nomask and (coded := _code_small_floats(values)) is not None:
+            return coded
+        mask = np.isnan(values) | mask
+    if mask is not np.ma.nomask and mask.any():
+        if mask.all():
+            return Coded(np.full(len(mask), -1, np.int8), [], gaps=True)
+        # A copy of a present value adds no label.
+        filled = np.where(mask, values[mask.argmin(), None], values)
+        return _with_gaps(_code_numpy(name, filled, np.ma.nomask), mask)
+    if kind == "b":
+        return Coded((values.view(np.uint8) != 0).view(np.uint8), [False, True])
+    if kind in "iu":
+        return _code_integers(values)
+    if kind == "f":
+        return _code_floats(values)
+    if kind in "mM":
+        labels, codes = np.unique(values, return_inverse=True)
+        return Coded(codes, list(labels))
+    if kind in "OSU" and values.itemsize and len(values) >= _SAMPLE_ROWS:
+        return _code_by_bytes(name, values)
+    return _code_objects(name, values.tolist())
+
+
+def _with_gaps(coded: Coded, mask: np.ndarray) -> Coded:
+    codes = coded.codes.astype(code_dtype(len(coded.labels)))
+    codes -= np.array(coded.low).astype(codes.dtype)  # wraps just as the line above did
+    codes |= -mask.astype(np.int8)
+    return Coded(codes, coded.labels, gaps=True)
+
+
+def _code_integers(values: np.ndarray) -> Coded:
+    """Integers in a short range are their own codes."""
+    if values.itemsize > 1 and (narrow := _as_bytes(values)) is not None:
+        values = narrow
+    high = int(np.maximum.reduce(unsigned(values)))
+    if values.itemsize == 1 and high < 128 and 0 in values[:256].tobytes():
+        return Coded(values, range(high + 1))
+    low = int(values.min())
+    high = int(values.max()) if low < 0 else high
+    if high - low <= max(4 * len(values), 256) and high < 2**63:
+        return Coded(values, range(low, high + 1), low)
+    return _by_hashing(pa.array(values))
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray | None:
+    """Narrow to bytes if all fit, reading memory once."""
+    narrow = np.empty(len(values), np.uint8)
+    for start in range(0, len(values), PIECE):
+        piece = values[start : start + PIECE]
+        if unsigned(piece).max() > 255:
+            return None
+        narrow[start : start + PIECE] = piece
+    return narrow
+
+
+def _code_small_floats(values: np.ndarray) -> Coded | None:
+    """Code whole numbers from 0 to 127, and NaN, reading memory once."""
+    codes = np.empty(len(values), np.int8)
+    for rows in slices_of(len(values), PIECE):
+        with np.errstate(invalid="ignore"):
+            codes[rows] = filled = np.fmax(values[rows], -1)
+            if np.fmin.reduce(values[rows]) < 0 or (codes[rows] != filled).any():
+                return None
+    return Coded(codes, range(int(codes.max()) + 1), gaps=bool(codes.min() < 0))
+
+
+def _code_floats(values: np.ndarray) -> Coded:
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int32)
+    if (whole == values).all():
+        return _code_integers(whole)
+    labels, codes = np.unique(values, return_inverse=True)
+    return Coded(codes, labels.tolist() if values.dtype == np.float64 else list(labels))
+
+
+def _code_by_bytes(name: Name, values: np.ndarray) -> Coded:
+    """Let Arrow find the cells that are the same text or object, so Python sees each only once."""
+
+    def encoded(cells: np.ndarray) -> Any:
+        kind = pa.uint64() if cells.itemsize == 8 else pa.binary(cells.itemsize)
+        buffer = pa.py_buffer(cells.tobytes())  # of objects, their addresses
+        return pa.Array.from_buffers(kind, len(cells), [None, buffer]).dictionary_encode()
+
+    if values.dtype == object and len(encoded(values[:_SAMPLE_ROWS]).dictionary) > _SAMPLE_ROWS / 2:
+        return _code_objects(name, values.tolist())
+    parts = []
+    for rows in slices_of(len(values), max(_HASHED_BYTES // values.itemsize, 1)):
+        found = encoded(values[rows])
+        same, examples = np.asarray(found.indices), np.empty(len(found.dictionary), np.intp)
+        examples[same] = np.arange(len(same))
+        coded = _code_objects(name, values[rows][examples].tolist())
+        parts.append(coded.with_codes(coded.codes.take(same)))
+    return parts[0] if len(parts) == 1 else _merged(parts)
+
+
+def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
+    index: dict[Any, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
+    except TypeError as error:
+        if any(value is np.ma.masked for value in values):
+            return _code_objects(name, [None if v is np.ma.masked else v for v in values])
+        raise DataError(f"column {name!r} holds values that cannot be labels ({error})") from None
+    if datetime in set(map(type, index)) and any(getattr(value, "fold", 0) for value in values):
+        return _code_objects(name, list(map(plain, values)))  # the hour that comes twice is two
+    return Coded(codes.astype(code_dtype(len(index))), list(index))
+
+
+def _code_arrow(name: Name, column: Any) -> Coded:
+    kind = column.type
+    if pa.types.is_run_end_encoded(kind):
+        return _code_arrow(name, _without_runs(column))
+    if pa.types.is_nested(kind.value_type if pa.types.is_dictionary(kind) else kind):
+        raise DataError(f"column {name!r} holds values that cannot be labels ({kind})")
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_floating(kind):
+        if not column.null_count or pa.types.is_floating(kind):  # whose nulls become NaN
+            return _code_numpy(name, np.asarray(column), np.ma.nomask)
+        filled = column.fill_null(pa.scalar(False).cast(kind))
+        return _code_numpy(name, np.asarray(filled), np.asarray(column.is_null()))
+    if kind in _TEXT_TYPES and (coded := code_short_text(column)) is not None:
+        return coded
+    if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
+        return _code_objects(name, _python_values(column))
+    if pa.types.is_dictionary(kind):
+        return from_dictionary(column)
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:  # Arrow hashes only the wider ones
+        column = column.cast(pa.decimal128(kind.precision, kind.scale))
+    return _by_hashing(column)
+
+
+def _without_runs(column: Any) -> Any:
+    """Arrow's own decoder lacks some types of value, so only the positions go through it."""
+
+    def decoded(runs: Any) -> Any:
+        positions = pa.RunEndEncodedArray.from_arrays(runs.run_ends, np.arange(len(runs.values)))
+        values = runs.values.cast(pa.large_string()) if kind in _TEXT_TYPES else runs.values
+        return values.take(pc.run_end_decode(positions.slice(runs.offset, len(runs))))
+
+    kind = column.type.value_type
+    return pa.chunked_array(list(map(decoded, getattr(column, "chunks", [column]))))
+
+
+def _by_hashing(column: Any) -> Coded:
+    encoded = _in_one_piece(column.dictionary_encode())
+    indices, labels = encoded.indices, encoded.dictionary
+    is_text = labels.type in _TEXT_TYPES
+    if len(labels) > _MANY_LABELS and (is_text or pa.types.is_integer(labels.type)):
+        # States end up sorted, and Arrow sorts and moves many labels far faster than Python.
+        labels = labels.cast(pa.large_string()) if is_text else labels
+        order, ranks = pc.array_sort_indices(labels), np.empty(len(labels), np.int32)
+        ranks[np.asarray(order)] = np.arange(len(labels))
+        indices, labels = pa.array(ranks).take(indices), labels.take(order)
+    coded = from_indices(indices, _python_values(labels))
+    return coded.with_codes(coded.codes.astype(code_dtype(len(coded.labels)), copy=False))
+
+
+def _python_values(array: Any) -> list[Any]:
+    if getattr(array.type, "extension_name", "").startswith("pandas."):  # intervals, periods
+        present = iter(array.drop_null().to_pandas())  # pandas would make an interval of a null
+        return [next(present) if valid else None for valid in array.is_valid().to_pylist()]
+    if pa.types.is_timestamp(array.type):
+        return list(map(plain, array.to_pylist()))
+    return list(np.asarray(array)) if array.type == pa.float32() else array.to_pylist()
+
+
+def from_dictionary(column: Any) -> Coded:
+    try:
+        column = _in_one_piece(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        # Arrow cannot merge dictionaries that hold a null, or outgrow their index type.
+        return _merged([from_dictionary(chunk) for chunk in column.chunks])
+    return from_indices(column.indices, _python_values(column.dictionary))
+
+
+def _in_one_piece(column: Any) -> Any:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _merged(parts: list[Coded]) -> Coded:
+    index: dict[Label, int] = defaultdict(itertools.count().__next__)
+    lookups = [np.array([*map(index.__getitem__, part.labels), -1]) for part in parts]
+    dtype = code_dtype(len(index))
+    codes = [to.astype(dtype).take(part.codes) for to, part in zip(lookups, parts, strict=True)]
+    return Coded(np.concatenate(codes), list(index), gaps=any(part.gaps for part in parts))
+
+
+def from_indices(indices: Any, labels: Sequence[Label]) -> Coded:
+    """`indices` is an Arrow array of positions in `labels`."""
+    codes = np.asarray(indices.fill_null(0) if indices.null_count else indices)
+    coded = Coded(codes, labels)
+    return _with_gaps(coded, np.asarray(indices.is_null())) if indices.null_count else coded

@@ -1,0 +1,1 @@
+"""Columns that lie on an accelerator, or on several devices."""

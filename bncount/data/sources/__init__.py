@@ -1,0 +1,1 @@
+"""From each kind of source to chunks: the wanted columns of some rows."""

@@ -1,0 +1,90 @@
+"""CSV and TSV files."""
+
+import codecs
+import lzma
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from bncount.core.errors import DataError
+from bncount.core.labels import Name
+from bncount.data.chunk import Chunk, Names
+from bncount.data.sources.csv_blocks import parse_rows
+from bncount.data.sources.csv_header import find_header
+
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": None}
+
+_HEAD_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class CsvScan:
+    """CSV files and how to read them. Made by `scan_csv`, and read each time it is counted."""
+
+    path: Path
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+    na_values: frozenset[str] | None = None
+    names: tuple[Name, ...] | None = None
+
+
+def scan_csv(
+    path: str | os.PathLike[str],
+    *,
+    delimiter: str | None = None,
+    encoding: str = "utf-8",
+    na_values: Iterable[str] | None = None,
+    names: Iterable[Name] | None = None,
+) -> CsvScan:
+    """Describe a CSV file, folder or glob whose options are not the defaults. Reads nothing yet.
+
+    Args:
+        delimiter: One character. By default a comma, semicolon, tab, bar or space.
+        encoding: Any encoding that Python knows.
+        na_values: All the spellings of a missing cell, in place of the usual ones, such as
+            the empty cell, NA and ?.
+        names: The names of all columns, for a file without a header.
+    """
+    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
+        raise ValueError(f"delimiter= must be one ASCII character, not {delimiter!r}")
+    if isinstance(names, str):
+        raise TypeError(f"names= must be a list of names, not {names!r}")
+    if isinstance(na_values, str):
+        na_values = [na_values]
+    return CsvScan(
+        Path(path),
+        delimiter,
+        codecs.lookup(encoding).name,
+        None if na_values is None else frozenset(str(text).strip() for text in na_values),
+        None if names is None else tuple(names),
+    )
+
+
+def csv_chunks(
+    path: Path, options: CsvScan, names: Names, optional: Collection[Name]
+) -> Iterator[Chunk]:
+    """Read `names`, of which the file may lack those that are `optional`."""
+    size = max(path.stat().st_size, 1)
+    with path.open("rb") as file, _as_utf8(file, path.suffix.lower(), options.encoding) as stream:
+        try:
+            head = stream.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+            header = find_header(head, names, optional, options.delimiter, options.names)
+            for chunk in parse_rows(head[header.length :], stream, header, options.na_values):
+                yield replace(chunk, done=file.tell() / size if file.seekable() else None)
+        except UnicodeError as error:
+            raise DataError(
+                f"the text is not {options.encoding} ({error}); give its encoding, as in"
+                " scan_csv(path, encoding='cp1252'), or utf-16"
+            ) from None
+
+
+def _as_utf8(file: IO[bytes], suffix: str, encoding: str) -> Any:
+    if suffix not in COMPRESSIONS and encoding == "utf-8":
+        return file  # Arrow would copy it, on the one thread that feeds all the others
+    source = lzma.open(file) if suffix == ".xz" else file  # noqa: SIM115 - Arrow has no xz
+    stream = pa.input_stream(source, COMPRESSIONS.get(suffix))
+    return pa.transcoding_input_stream(stream, encoding, "utf-8")

@@ -1,0 +1,179 @@
+"""Complete rows in memory, and the settings that occur in them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bncount.core.layout import Family
+from bncount.core.reindex import Move
+from bncount.data.batches import Batch
+from bncount.data.coding.coded import Column, move_codes
+from bncount.engine.totals import count_families
+from bncount.kernels.plan import MOST_AXES
+from bncount.models.scores import Scorer
+
+Moves = Sequence[Move | None]  # for each variable, from the codes of a pass to the final ones
+
+MOST_BYTES = 2**31  # of the rows, or of the table of all pairs, that a search holds
+
+_TABLE_CELLS = 2**18  # up to which one table of all variables beats sorting the rows
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+
+
+@dataclass(frozen=True)
+class CodeMatrix:
+    codes: np.ndarray  # (variables, rows), unsigned and in range
+    sizes: tuple[int, ...]
+    weights: np.ndarray | None  # positive float64
+
+    def __len__(self) -> int:
+        return self.codes.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + (0 if self.weights is None else self.weights.nbytes)
+
+    def take(self, positions: np.ndarray) -> "CodeMatrix":
+        weights = None if self.weights is None else self.weights.take(positions)
+        return CodeMatrix(self.codes.take(positions, axis=1), self.sizes, weights)
+
+    def of(self, variables: Sequence[int]) -> "CodeMatrix":
+        sizes = tuple(self.sizes[v] for v in variables)
+        return CodeMatrix(self.codes[list(variables)], sizes, self.weights)
+
+    def moved(self, moves: Moves) -> "CodeMatrix":
+        """Give the rows their final codes, in place."""
+        sizes = [size if m is None else m.size for size, m in zip(self.sizes, moves, strict=True)]
+        wider = np.promote_types(self.codes.dtype, np.min_scalar_type(max(sizes)))
+        codes = self.codes.astype(wider, copy=False)
+        for column, move in zip(codes, moves, strict=True):
+            if move is not None:
+                move_codes(column, move, gaps=False)
+        return CodeMatrix(codes, tuple(sizes), self.weights)
+
+    def keys(self, variables: Iterable[int]) -> tuple[np.ndarray, int]:
+        """Number each row's setting of `variables`, and give a bound on those numbers.
+
+        They are the mixed-radix index, for as long as that fits in 63 bits.
+        """
+        keys: np.ndarray = np.zeros(len(self), np.uint8)
+        bound = 1
+        for v in variables:
+            if bound * self.sizes[v] >= 2**63:
+                seen, keys = np.unique(keys, return_inverse=True)
+                bound = len(seen)
+            bound *= self.sizes[v]
+            keys = keys.astype(np.min_scalar_type(bound), copy=False)
+            keys *= self.sizes[v]
+            keys += self.codes[v]
+        return keys, bound
+
+    def tally(self, keys: np.ndarray, bound: int) -> np.ndarray:
+        """The count of each key that occurs."""
+        if bound > 4 * len(self) + 1024:
+            if self.weights is None:
+                return np.unique(keys, return_counts=True)[1]
+            keys = np.unique(keys, return_inverse=True)[1]
+        counts = np.bincount(keys.astype(np.intp), self.weights)
+        return counts[counts > 0]
+
+    def observed_score(self, family: Family, scorer: Scorer) -> float:
+        """Score `(*parents, child)` without its table."""
+        keys, bound = self.keys(family)
+        states = self.sizes[family[-1]]
+        cells, rows = self.tally(keys, bound), self.tally(keys // states, bound // states)
+        return scorer.of_observed(
+            cells, rows, math.prod(self.sizes[v] for v in family[:-1]), states
+        )
+
+    def tables(self, families: Iterable[Family]) -> list[np.ndarray]:
+        columns = [Column(codes, 0, None, False) for codes in self.codes]
+        batch = Batch(len(self), columns, self.sizes, self.weights, None, None)
+        return count_families([batch], tuple(families), range(len(columns)), "raise")[0]
+
+
+def rows_of(table: np.ndarray) -> CodeMatrix:
+    """A weighted row for each cell that has a count."""
+    cells = np.nonzero(table)
+    codes = np.array(cells, np.min_scalar_type(max(table.shape)))
+    return CodeMatrix(codes, table.shape, table[cells].astype(np.float64))
+
+
+def joined(parts: Sequence[CodeMatrix]) -> CodeMatrix:
+    """The last part knows the most states."""
+    if len(parts) == 1:
+        return parts[0]
+    codes = np.concatenate([part.codes for part in parts], axis=1)
+    if all(part.weights is None for part in parts):
+        return CodeMatrix(codes, parts[-1].sizes, None)
+    weights = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
+    return CodeMatrix(codes, parts[-1].sizes, np.concatenate(weights))
+
+
+def _runs_within(sizes: Sequence[int], variables: Iterable[int], cells: int) -> list[list[int]]:
+    """Cut `variables` into runs whose joint table has at most `cells` cells, or one variable."""
+    runs: list[list[int]] = []
+    room = 0
+    for v in variables:
+        if sizes[v] > room:
+            runs.append([])
+            room = cells
+        runs[-1].append(v)
+        room //= sizes[v]
+    return runs
+
+
+def collapsed(rows: CodeMatrix) -> CodeMatrix:
+    """Turn repeated rows into weights, if that saves a third of them."""
+    is_narrow = len(rows.sizes) < MOST_AXES and math.prod(rows.sizes) <= _TABLE_CELLS
+    if is_narrow and len(rows) >= 4 * _TABLE_CELLS:
+        return rows_of(*rows.tables([tuple(range(len(rows.sizes)))]))
+    words = [
+        rows.keys(run)[0] for run in _runs_within(rows.sizes, range(len(rows.sizes)), 2**16 - 1)
+    ]
+    # With its position in the low bits of a row's hash, a plain sort does the work of the far
+    # slower argsort. A collision only leaves some repeats apart.
+    hashes = np.zeros(len(rows), np.uint64)
+    for word in words:
+        hashes += word
+        hashes *= _MIXER
+    low = np.uint64((1 << len(rows).bit_length()) - 1)
+    hashes &= ~low
+    hashes |= np.arange(len(rows), dtype=np.uint64)
+    hashes.sort()
+    is_first = np.append(True, (hashes[1:] ^ hashes[:-1]) > low)
+    if 3 * np.count_nonzero(is_first) > 2 * len(rows):
+        return rows
+    order = (hashes & low).view(np.int64)
+    for word in words:
+        word = word.take(order)
+        is_first[1:] |= word[1:] != word[:-1]
+    starts = np.flatnonzero(is_first)
+    if rows.weights is None:
+        weights = np.diff(starts, append=len(rows)).astype(np.float64)
+    else:
+        weights = np.add.reduceat(rows.weights.take(order), starts)
+    # In the order of the data, the gather reads memory forwards.
+    by_row = np.zeros(len(rows))
+    by_row[order.take(starts)] = weights
+    return replace(rows, weights=by_row).take(np.flatnonzero(by_row > 0))
+
+
+class Store:
+    """Gathers rows, in memory that grows only with the distinct ones."""
+
+    def __init__(self) -> None:
+        self._parts: list[CodeMatrix] = []
+        self.nbytes = 0  # when repeats were last collapsed
+
+    def add(self, rows: CodeMatrix) -> None:
+        self._parts.append(rows)
+        if sum(part.nbytes for part in self._parts) > min(2 * self.nbytes, self.nbytes + 2**29):
+            self._parts = [joined(self._parts)]
+            self._parts = [collapsed(self._parts[0])]
+            self.nbytes = self._parts[0].nbytes
+
+    def moved(self, moves: Moves) -> list[CodeMatrix]:
+        return [part.moved(moves) for part in self._parts]

@@ -1,0 +1,177 @@
+"""Probabilities of many rows, in bounded memory."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+
+from bncount.core.errors import DataError
+from bncount.core.layout import Layout
+from bncount.core.memory import slices_of
+from bncount.core.parallel import parallel_map
+from bncount.data.coding.coded import Column, code_dtype, staged
+from bncount.inference.contraction import Values, contract, from_logs
+from bncount.inference.evidence import Evidence, RowSet
+from bncount.inference.plan import Plan, cells_per_row, plan_contraction
+from bncount.inference.pruning import linked_tables, needed_tables
+
+Result = TypeVar("Result")
+
+MAX_PRODUCT_CELLS = 2**28  # for one row
+
+# Limits on a block of rows: on its codes, on its missing cells, and on the products of its plan.
+_BLOCK_ROWS = 2**18
+_BLOCK_CELLS = 2**26
+_BLOCK_GAPS = 2**22
+_STEP_CELLS = 2**22
+_PLAN_CELLS = 2**26
+_SAMPLE_ROWS = 2**12
+
+# Threads that make only short NumPy calls spend their time passing the GIL around.
+_THREADED_ENTRIES = 2**14
+_THREADED_CELLS = 2**16
+
+
+def log_evidence(
+    layout: Layout,
+    cells: np.ndarray,
+    codes: np.ndarray,
+    tables: Callable[[Layout, Evidence], Mapping[int, RowSet]] = needed_tables,
+) -> np.ndarray:
+    """The log-probability of each row, with its missing cells summed out; -inf if impossible.
+
+    Family `i` of the layout is `(*parents, i)`, and `cells` holds the probabilities. `codes` has
+    the shape `(variables, rows)`, with -1 for a missing cell and every other code in range.
+    """
+
+    def score(evidence: Evidence) -> np.ndarray:
+        return sum_product(layout, cells, evidence, partial(tables, layout)).logs()
+
+    columns = {v: Column(row, 0, None, True) for v, row in enumerate(codes)}
+    return np.concatenate([np.zeros(0), *map_blocks(score, layout, codes.shape[1], columns)])
+
+
+def map_blocks(
+    function: Callable[[Evidence], Result],
+    layout: Layout,
+    length: int,
+    columns: Mapping[int, Column],
+    absent: Collection[int] = (),
+) -> Iterator[Result]:
+    """Apply `function` to the evidence of each block of rows, in order."""
+
+    def evidence_of(rows: slice) -> Evidence:
+        codes = staged(columns.values(), rows, code_dtype(max(layout.sizes)))
+        return Evidence(list(columns), codes, absent)
+
+    def run(rows: slice) -> list[Result]:
+        evidence = evidence_of(rows)
+        if evidence.length == 1 or evidence.gaps <= 2 * _BLOCK_GAPS:
+            return [function(evidence)]
+        middle = (rows.start + rows.stop) // 2  # it has far more gaps than the sample
+        del evidence
+        return run(slice(rows.start, middle)) + run(slice(middle, rows.stop))
+
+    # The first rows show how long a block may be, and whether threads will pay.
+    gaps = evidence_of(slice(0, _SAMPLE_ROWS)).gaps / _SAMPLE_ROWS if length > _SAMPLE_ROWS else 0
+    most = min(
+        _BLOCK_ROWS,
+        _BLOCK_GAPS / max(gaps, 1),
+        _BLOCK_CELLS / max(len(columns), 1),
+        _STEP_CELLS / max((layout.sizes[v] for v in absent), default=1),
+    )
+    entries = min(most, length) * (gaps / len(columns) if gaps else 1)
+    blocks = slices_of(length, max(int(most), 1))
+    return chain.from_iterable(parallel_map(run, blocks, entries >= _THREADED_ENTRIES))
+
+
+def posteriors(
+    layout: Layout,
+    cells: np.ndarray,
+    evidence: Evidence,
+    targets: Sequence[int],
+    in_logs: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """P(targets | row) as `(settings, rows)`, and the rows that rule out every setting.
+
+    Those hold zeros. The targets must be absent from the evidence.
+    """
+    tables = partial(linked_tables, layout, targets=targets)
+    array, are_logs = sum_product(layout, cells, evidence, tables, targets)
+    array = np.ascontiguousarray(array.reshape(-1, evidence.length))  # or its sums are slow
+    weights, peaks = from_logs(array) if are_logs else (array, 0.0)
+    if evidence.length == 1 and (peak := weights.max()) > 1:  # potentials, whose sum may overflow
+        weights = weights / peak
+    totals = weights.sum(axis=0)
+    impossible = totals == 0
+    totals[impossible] = 1
+    if in_logs:  # these stay finite where the probabilities round to 0
+        return Values(array, are_logs).logs() - peaks - np.log(totals), impossible
+    with np.errstate(under="ignore"):
+        return weights / totals, impossible
+
+
+def sum_product(
+    layout: Layout,
+    cells: np.ndarray,
+    evidence: Evidence,
+    tables: Callable[[Evidence], Mapping[int, RowSet]],
+    keep: Sequence[int] = (),
+) -> Values:
+    """Plan and run a contraction, in parts if the rows need too much memory together."""
+    plan = plan_contraction(layout, evidence, tables(evidence), keep)
+    if evidence.length == 1:
+        check_size(max((step.shape for step in plan.steps), key=math.prod))
+        return contract(plan, cells)
+    costs, excess = _costs(plan)
+    if excess <= 1:
+        return contract(plan, cells)
+    share, steps = costs.sum() / math.ceil(excess), len(plan.steps)
+    del plan
+
+    # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
+    firsts, copies = evidence.distinct()
+    order = np.argsort(-costs[firsts], kind="stable")
+    rows = firsts[order]
+
+    def of_part(part: slice) -> np.ndarray:
+        return sum_product(layout, cells, evidence[rows[part]], tables, keep).logs()
+
+    parts = parts_within(costs[rows], share)
+    logs = [of_part(parts[0]), *parallel_map(of_part, parts[1:], share >= _THREADED_CELLS * steps)]
+    return Values(np.concatenate(logs, axis=-1).take(np.argsort(order)[copies], axis=-1), True)
+
+
+def parts_within(costs: np.ndarray, share: float) -> list[slice]:
+    """Runs of rows that cost at most `share`, or single rows that cost more."""
+    totals = np.append(0, np.cumsum(np.minimum(costs, 2 * share)))
+    ends = [0]
+    while (start := ends[-1]) < len(costs):
+        ends.append(max(int(totals.searchsorted(totals[start] + share, "right")) - 1, start + 1))
+    return list(map(slice, ends, ends[1:]))
+
+
+def _costs(plan: Plan) -> tuple[np.ndarray, float]:
+    """The cells of each row's products, and how many times over the block's limits they are."""
+    costs, largest = np.zeros(plan.evidence.length), 0.0
+    for step in plan.steps:
+        cells = cells_per_row(step)
+        costs[step.positions] += cells
+        largest = max(largest, cells.sum() if step.ragged else cells * step.length)
+    return costs, max(largest / _STEP_CELLS, costs.sum() / _PLAN_CELLS)
+
+
+def spelled_cells(cells: int) -> str:
+    power = f"2^{math.log2(cells):.1f}"
+    return f"{cells:,} cells ({power})" if cells < 2**64 else f"{power} cells"
+
+
+def check_size(shape: Sequence[int]) -> None:
+    if (cells := math.prod(shape)) > MAX_PRODUCT_CELLS:
+        raise DataError(
+            f"the exact answer needs a table of {spelled_cells(cells)} over {len(shape)} variables,"
+            " and the limit is 2^28; observe more variables, or ask for fewer"
+        )

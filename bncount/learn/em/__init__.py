@@ -1,0 +1,1 @@
+"""Expectation-maximization, for missing cells and hidden variables."""

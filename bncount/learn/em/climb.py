@@ -1,0 +1,143 @@
+"""EM's iterations: plain steps while they are long, and then quasi-Newton steps.
+
+Limited-memory BFGS takes the plain step as its first guess, and corrects it by the earlier steps.
+It moves the square roots of the probabilities, in which a maximum at 0 is like any other.
+"""
+
+from collections import deque
+
+import numpy as np
+
+from bncount.learn.em.surface import Point, Surface, ratio
+
+_ROUNDING = 1e-13  # of the objective and of a table's counts, relative to their sizes
+_FLOOR = 1e-30  # of a probability, since one that underflowed to 0 could never grow again
+_LONG_SHIFT = 1e-3  # plain steps go on down to this, so that it is they that choose the hill
+_SHORT_SHIFT = 1e-6  # below this, tiny probabilities are tried at each of the `_LIFTS`
+_LIFTS = 1e-2, 1e-4, 1e-6, 1e-8, 1e-10
+_LONGEST_MOVE = 0.3  # of the roots of one row, in one step
+_DAMPING = 0.003  # of the greatest excess, added to each row's counts in the curvature
+_MOST_TRIALS = 8
+_MOST_STEPS, _LEAST_STEPS = 40, 4  # to remember
+_MEMORY_CELLS = 2**22
+
+
+class Climb:
+    """Moves `point` uphill. It `has_settled` once no step or lift is left that `tol` asks for."""
+
+    def __init__(self, surface: Surface, cells: np.ndarray, tol: float) -> None:
+        start = surface.at(cells)
+        self._surface, self._tol = surface, max(tol, _ROUNDING)
+        self._floor = _FLOOR * (start.plain * start.totals > 0)  # what nothing fills stays 0
+        most = min(max(_MEMORY_CELLS // len(start.cells), _LEAST_STEPS), _MOST_STEPS)
+        # Each step, the gradient's fall along it, and their product.
+        self._steps = deque[tuple[np.ndarray, np.ndarray, float]](maxlen=most)
+        self._is_early, self._lift_below = True, _SHORT_SHIFT
+        self._lifted: Point | None = None
+        self.point, self.shift, self.has_settled = start, np.inf, False
+        self.height = -np.inf  # the objective, without the dips that rounding makes
+
+    def step(self) -> None:
+        if self._lifted:
+            self._steps.clear()
+            self._arrive(self._lifted)
+            return
+        last, found = self.point, None
+        if self._steps and not self._is_early and self.shift >= _ROUNDING:
+            found = self._searched(self._direction())
+        if found is None:
+            self._steps.clear()
+            found = self._at(_plain_roots(last))
+        step, fall = found.roots - last.roots, last.gradient - found.gradient
+        if (bend := _dot(step, fall)) > 1e-200:
+            self._steps.append((step, fall, bend))
+        self._arrive(found)
+
+    def go_to(self, cells: np.ndarray) -> None:
+        """Take a plain step that the caller has worked out."""
+        self._arrive(self._surface.at(cells, self.point.roots))
+
+    def _arrive(self, point: Point) -> None:
+        self.point, self.shift, self._lifted = point, self._surface.shift(point), None
+        if not 0 < self.height - point.objective < 10 * self._noise() * self._surface.weight:
+            self.height = point.objective
+        self._is_early &= self.shift > _LONG_SHIFT
+        if self.shift < max(self._tol, self._lift_below):
+            self._lifted = self._lift()
+            self._lift_below = _SHORT_SHIFT if self._lifted else self.shift / 100
+        self.has_settled = self.shift < self._tol and not self._lifted
+
+    def _direction(self) -> np.ndarray:
+        """BFGS's two loops, round the diagonal scale that turns the gradient into a plain step."""
+        point, plain = self.point, _plain_roots(self.point)
+        damped = point.totals + _DAMPING * np.abs(point.excess).max()
+        scale = ratio(point.roots, 2 * damped * (point.roots + plain))
+        direction, shares = point.gradient.copy(), []
+        for step, fall, bend in reversed(self._steps):
+            shares.append(_dot(step, direction) / bend)
+            direction -= shares[-1] * fall
+        _, fall, bend = self._steps[-1]
+        # A plain step never overshoots, so the scale is only ever raised.
+        direction *= scale * max(bend / max(_dot(fall, scale * fall), 1e-12 * bend), 1)
+        for step, fall, bend in self._steps:
+            direction += (shares.pop() - _dot(fall, direction) / bend) * step
+        # The objective hardly feels a row with next to no counts, so that takes the plain step.
+        direction += (1 - point.totals / damped) * (plain - point.roots)
+        direction -= point.roots * self._surface.row_sums(direction * point.roots)
+        lengths = np.sqrt(self._surface.row_sums(direction**2))
+        return direction / np.maximum(lengths / _LONGEST_MOVE, 1)
+
+    def _searched(self, direction: np.ndarray) -> Point | None:
+        """A higher point along `direction`, where the slope has eased if that is within reach."""
+        start, best, length = self.point, None, 1.0
+        if not (slope := _dot(start.gradient, direction)) > 0:
+            return None
+        longest = _LONGEST_MOVE / np.abs(direction).max()
+        for _ in range(_MOST_TRIALS):
+            point = self._at(start.roots + length * direction)
+            rise, end_slope = self._rise(best or start, point), _dot(point.gradient, direction)
+            # Near the maximum the objective is level to within rounding, but slopes still tell.
+            if rise > 0 or (rise == 0 and end_slope >= -0.8 * slope):
+                best = point
+                if end_slope < 0.9 * slope or length >= longest:
+                    break
+                length = min(4 * length, longest)
+            elif best:
+                break
+            else:
+                length *= min(max(slope / max(slope - end_slope, slope), 0.1), 0.5)
+        return best
+
+    def _lift(self) -> Point | None:
+        """A higher point, at which tiny probabilities that are growing have done so.
+
+        Such a probability makes a plateau: for many steps it grows with no effect.
+        """
+        start = self.point
+        slopes = ratio(start.excess, np.maximum(start.cells, self._floor))
+        for lift in _LIFTS:
+            if (wanted := (start.cells < lift / 10) & (slopes * lift > self._noise())).any():
+                point = self._at(np.where(wanted, np.sqrt(lift), start.roots))
+                if self._rise(start, point) > 0:
+                    return point
+        return None
+
+    def _rise(self, start: Point, end: Point) -> float:
+        """0 if rounding could explain it."""
+        rise = (end.objective - start.objective) / self._surface.weight
+        return 0 if abs(rise) <= self._noise() else rise
+
+    def _noise(self) -> float:
+        return _ROUNDING * (1 - self.point.objective / self._surface.weight)
+
+    def _at(self, roots: np.ndarray) -> Point:
+        cells = np.maximum(roots**2, self._floor)
+        return self._surface.at(cells / self._surface.row_sums(cells), roots)
+
+
+def _plain_roots(point: Point) -> np.ndarray:
+    return np.copysign(np.sqrt(point.plain), point.roots)
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.einsum("i,i->", first, second))  # BLAS would start threads

@@ -1,0 +1,1 @@
+"""Fitting the potentials of a Markov network."""

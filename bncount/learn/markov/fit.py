@@ -1,0 +1,84 @@
+"""Maximum likelihood for a Markov network: count the cliques, then match their marginals."""
+
+import math
+import warnings
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bncount.core.cliques import as_cliques
+from bncount.core.errors import DataError, check_choice, check_stopping
+from bncount.core.flat_tables import known_states
+from bncount.core.labels import StatesLike
+from bncount.core.layout import Layout, shared_layout
+from bncount.learn.markov.potentials import fit_potentials
+from bncount.learn.structure.search_data import Missing
+from bncount.models.from_rows import Request, Unknown, without_available
+from bncount.models.markov import MarkovNetwork, check_reach
+from bncount.models.priors import BDeu, checked_pseudo_counts
+
+
+def fit_markov(
+    cliques: Any,
+    data: Any,
+    *,
+    states: StatesLike | None = None,
+    weights: Any = None,
+    prior: float | BDeu = 0.0,
+    max_iter: int = 1000,
+    tol: float = 1e-8,
+    missing: Missing = "raise",
+    unknown: Unknown = "raise",
+    progress: bool | None = None,
+) -> MarkovNetwork:
+    """Learn a table for each clique, by maximum likelihood, in one pass over `data`.
+
+    `count` describes `data`, `states`, `weights`, `unknown` and `progress`.
+
+    Args:
+        cliques: Tuples of names, an undirected networkx graph for its maximal cliques, or a
+            MarkovNetwork, which also gives its states.
+        prior: Adds rows spread evenly over all settings: `ess` of them for `BDeu(ess)`, and for a
+            number, enough to add it to each cell of the largest table.
+        max_iter: If the fit needs more iterations, it warns, and `converged` is false.
+        tol: How far the probability of any event within a clique may be from its share of the data.
+        missing: `"raise"`, or `"drop"` to skip rows with a missing cell.
+    """
+    check_choice("missing", missing, "raise", "drop")
+    if not isinstance(prior, Real | BDeu):
+        raise TypeError(
+            f"prior= is a number or a BDeu, not a {type(prior).__name__}: pseudo-counts for each"
+            " clique could disagree where cliques overlap"
+        )
+    prior = prior if isinstance(prior, BDeu) else checked_pseudo_counts("prior=", prior)
+    check_stopping(max_iter, tol)
+    structure, declared = as_cliques(cliques), known_states(cliques, states)
+    check = partial(check_reach, structure)
+    request = Request(structure, declared, weights, missing, unknown, check)
+    try:
+        vocabularies, counts, n_rows, _ = request.run(data, progress)
+    except DataError as error:
+        raise without_available(error) from None
+    found = {node: own.states for node, own in vocabularies.items()}
+    layout = shared_layout(structure._families, tuple(map(len, found.values())))
+    targets = _shares(layout, counts, n_rows, prior)
+    cells, distance, iterations = fit_potentials(layout, targets, max_iter, tol)
+    if distance > tol:
+        remedy = "max_iter= or tol=" if iterations == max_iter else "tol=, as rounding stopped it"
+        warnings.warn(
+            f"fit_markov did not converge in {iterations:,} iterations: a clique's marginal is"
+            f" {distance:.2g} from the data's, over tol={tol:g}; raise {remedy}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return MarkovNetwork._learned(structure, found, cells, bool(distance <= tol), iterations)
+
+
+def _shares(layout: Layout, counts: np.ndarray, n_rows: float, prior: float | BDeu) -> np.ndarray:
+    """Imaginary rows are rows too, so cliques still agree on the variables that they share."""
+    imagined = prior.ess if isinstance(prior, BDeu) else prior * max(layout.cells)
+    if not math.isfinite(n_rows + imagined):
+        raise DataError("counts and prior sum to more than float64 can hold; scale them down")
+    return (counts + (BDeu(imagined)._per_cell(layout) if imagined else 0)) / (n_rows + imagined)

@@ -1,0 +1,1 @@
+"""Scoring families, and searching for a graph."""

@@ -1,0 +1,160 @@
+"""The best tree over the columns, with or without a class above it."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from bncount.core.errors import warn_of_data
+from bncount.core.graph import Graph
+from bncount.core.labels import Name, StatesLike, plain
+from bncount.core.layout import Family
+from bncount.data.chunk import find_columns
+from bncount.learn.structure.pair_terms import PairTerms, PairTotals
+from bncount.learn.structure.search_data import Missing, Options, Source, chosen
+from bncount.learn.structure.table_limits import (
+    MOST_TOTAL_CELLS,
+    cells_of,
+    check_given,
+    within_total,
+)
+from bncount.models.from_rows import Unknown
+from bncount.models.scores import Score, Scorer, check_score
+
+
+def chow_liu(
+    data: Any,
+    *,
+    columns: Iterable[Name] | None = None,
+    root: Name | None = None,
+    states: StatesLike | None = None,
+    weights: Any = None,
+    missing: Missing = "raise",
+    unknown: Unknown = "raise",
+    progress: bool | None = None,
+) -> Graph:
+    """Return the tree of highest likelihood over `columns`, by default all, in one pass.
+
+    Arcs point away from `root`, by default the first column. An ID-like column gets a warning
+    and no arcs, unless it is `root` or is named in `columns` or `states`. The other options are
+    those of `count`.
+    """
+    names = chosen(columns, weights)
+    options = Options(states, weights, missing, unknown, progress)
+    source = Source(data, names, options, [] if root is None else [root])
+    first = 0 if root is None else _position(source, root)
+    return Graph(_best_arcs(source, None, first, "loglik"), nodes=source.names)
+
+
+def tan(
+    data: Any,
+    target: Name,
+    *,
+    columns: Iterable[Name] | None = None,
+    score: Score = "loglik",
+    states: StatesLike | None = None,
+    weights: Any = None,
+    missing: Missing = "raise",
+    unknown: Unknown = "raise",
+    progress: bool | None = None,
+) -> Graph:
+    """Return the best tree-augmented naive Bayes graph, from one pass over `data`.
+
+    `target` is a parent of every other column, and each of those has at most one more. With
+    `"aic"`, `"bic"` or a `BDeu`, arcs that do not raise the score are left out. Each tree
+    points away from its first column. An ID-like column gets a warning and no arc but that from
+    `target`, unless it is named in `columns` or `states`. The other options are those of `count`.
+    """
+    check_score(score)
+    if score == "k2":
+        raise ValueError(
+            "tan needs a score that is the same for either direction of an arc, which 'k2' is"
+            " not; use BDeu(ess), 'bic', 'aic' or 'loglik'"
+        )
+    names = chosen(columns, weights, target)
+    source = Source(data, names, Options(states, weights, missing, unknown, progress), [target])
+    position = _position(source, target)
+    target = source.names[position]
+    arcs = [(target, name) for name in source.names if name != target]
+    if not arcs:
+        source.fold(lambda _: 0, lambda _: None)  # bad data is refused all the same
+        source.warn()
+        return Graph(nodes=source.names)
+    return Graph(arcs + _best_arcs(source, position, 0, score), nodes=source.names)
+
+
+def _position(source: Source, name: Name) -> int:
+    return find_columns(source.names, [plain(name)])[plain(name)]
+
+
+def _best_arcs(
+    source: Source, target: int | None, root: int, score: Score
+) -> list[tuple[Name, Name]]:
+    totals = PairTotals(source.names, target)
+    last = source.fold(totals.table_bytes, totals.add)
+    scorer, tolerance = source.scorer(score)
+    names, sizes, features = source.names, source.sizes, totals.features
+    given = () if target is None else (target,)
+    check_given([(*given, v) for v in features], sizes, names)
+    source.warn()
+
+    classes = cells_of(given, sizes)
+    states = np.array([sizes[v] for v in features], np.float64)
+    gains = _gains(totals.terms(last, source.moves, scorer), scorer, classes, states)
+    id_like = [features.index(v) for v in source.id_like]
+    gains[id_like] = gains[:, id_like] = -math.inf
+    least = -math.inf if score == "loglik" else tolerance
+
+    def forest(most: float) -> list[Family]:
+        """Each feature's family. An arc that is barred here stays barred, as limits only fall."""
+        for v in np.flatnonzero(classes * states * states.max() > most):
+            gains[v, classes * states[v] * states > most] = -math.inf
+        parents = {v: (features[p],) for p, v in _spanning_forest(gains, root, least, tolerance)}
+        return [(*given, *parents.get(v, ()), feature) for v, feature in enumerate(features)]
+
+    found = forest(math.inf)
+    if (total := sum(cells_of(family, sizes) for family in found)) > MOST_TOTAL_CELLS:
+        largest = max(found, key=lambda family: cells_of(family, sizes))
+        listed = ", ".join(f"{names[v]!r} has {sizes[v]:,} states" for v in largest)
+        warn_of_data(
+            f"the best tree needs tables of {total:,} cells, over the limit of"
+            f" {MOST_TOTAL_CELLS:,}, so arcs between the widest columns are left out. In the"
+            f" largest table, {listed}; bin such columns, or leave them out of columns="
+        )
+        found = within_total(forest, sizes, MOST_TOTAL_CELLS)
+    return [(names[p], names[f[-1]]) for f in found for p in f[len(given) : -1]]
+
+
+def _gains(terms: PairTerms, scorer: Scorer, classes: int, states: np.ndarray) -> np.ndarray:
+    """What an arc between each pair of features adds to the score."""
+    gains, singles = terms.joint, terms.singles()
+    of_classes = scorer.cell_terms(np.array(terms.class_counts), math.log(classes)).sum()
+    gains -= singles
+    gains -= (singles - of_classes)[:, None]
+    if scorer.score != "loglik":
+        gains -= scorer.penalty(np.outer(classes * (states - 1), states - 1))
+    return gains
+
+
+def _spanning_forest(
+    gains: np.ndarray, root: int, least: float, tolerance: float
+) -> list[tuple[int, int]]:
+    """Prim's algorithm, over the arcs that gain more than `least`.
+
+    Of equal arcs it takes that to the earliest column, from the parent that joined first.
+    """
+    best = np.full(len(gains), -math.inf)  # of the arcs into each node that is still outside
+    to_beat, parents = best.copy(), np.zeros(len(gains), np.intp)
+    arcs, node = [], root
+    for _ in range(len(gains) - 1):
+        best[node], to_beat[node] = -math.inf, math.inf
+        better = (gains[node] > to_beat).nonzero()[0]
+        best[better], parents[better] = gains[node, better], node
+        to_beat[better] = best[better] + tolerance
+        if (most := best.max()) > least:
+            node = int((best >= most - tolerance).argmax())
+            arcs.append((int(parents[node]), node))
+        else:
+            node = int((to_beat < math.inf).argmax())
+    return arcs

@@ -1,0 +1,76 @@
+"""What a Model and a MarkovNetwork both answer."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from bncount.core.errors import DataError, check_choice
+from bncount.core.flat_tables import Tables
+from bncount.core.table import Table
+from bncount.data.sources.dataset import Dataset
+from bncount.models.counts import Counts
+from bncount.models.from_rows import NoRowsError, Request, Unknown, without_available
+from bncount.models.log_prob import log_prob, total_log_prob
+from bncount.models.posteriors import query
+from bncount.models.scores import log_likelihood
+
+
+class Distribution(Tables):
+    """A row's probability is the product of its cell in each table, over the total of all rows."""
+
+    def log_likelihood(
+        self,
+        data: Any,
+        *,
+        weights: Any = None,
+        missing: Literal["sum", "drop", "raise"] = "sum",
+        unknown: Unknown = "raise",
+        progress: bool | None = None,
+    ) -> float:
+        """The natural log of the probability of data or Counts; -inf if a row is impossible.
+
+        Missing cells are summed out, as in `log_prob`, unless `missing` is `"drop"` or `"raise"`.
+        """
+        if isinstance(data, Counts):
+            if weights is not None:
+                raise TypeError("weights= applies to rows, not Counts; pass it to count()")
+            data._check_whole_rows()
+            return log_likelihood(self._cells_of(data), self._cells)
+        check_choice("missing", missing, "sum", "drop", "raise")
+        # Counting is faster, above all on a GPU, but it cannot sum gaps out.
+        has_no_gaps = isinstance(data, Dataset) and not data._gaps and unknown == "raise"
+        if missing == "sum" and not has_no_gaps:
+            return total_log_prob(self, data, weights, unknown, progress)
+        try:
+            choice = "raise" if missing == "sum" else missing
+            request = Request(self._structure, self._states, weights, choice, unknown)
+            _, cells, n_rows, _ = request.run(data, progress)
+        except NoRowsError:
+            if missing == "sum":
+                return 0.0
+            raise
+        except DataError as error:
+            raise without_available(error) from None
+        return log_likelihood(cells, self._cells) - n_rows * self._log_total
+
+    def log_prob(
+        self, data: Any, *, unknown: Unknown = "raise", progress: bool | None = None
+    ) -> np.ndarray:
+        """The natural log of each row's probability, as float64; -inf if it is impossible.
+
+        `data` is any local source that `count` takes, and its rows keep their order. Missing
+        cells are summed out exactly, as are unknown labels with `unknown="missing"`.
+        """
+        return log_prob(self, data, unknown, progress)
+
+    def query(self, variables: Any, *, evidence: Mapping[Any, Any] | None = None) -> Table:
+        """The exact joint distribution of `variables`, a node or a list of them, given `evidence`.
+
+        `evidence` maps nodes to labels; None or NaN leaves a node unobserved. Impossible
+        evidence raises a DataError, as does a query that needs a table of over 2^28 cells.
+        """
+        return query(self, variables, evidence)
+
+    def _cells_of(self, counts: Counts) -> np.ndarray:
+        raise TypeError(f"a {type(self).__name__} scores rows; Counts belong to a directed graph")

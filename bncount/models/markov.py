@@ -1,0 +1,175 @@
+"""A Markov network with its tables."""
+
+import math
+from collections.abc import Iterable
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from bncount.core.cliques import Clique, Cliques
+from bncount.core.display import counted, listing
+from bncount.core.errors import DataError, preview
+from bncount.core.flat_tables import Tables
+from bncount.core.labels import Label, Name, States
+from bncount.core.layout import Layout, flatten, holders_of, shared_layout
+from bncount.core.table import Table
+from bncount.inference.undirected import check_density, log_partition
+from bncount.kernels.plan import MOST_AXES
+from bncount.models.distribution import Distribution
+
+_MOST_VARIABLES = MOST_AXES - 1
+
+
+class MarkovNetwork(Distribution):
+    """A distribution in proportion to a product of tables, its potentials.
+
+    `network["a", "b"]` is the Table of that clique. `fit_markov` learns a network. To build one
+    by hand, give a Table of numbers that are not negative for each clique.
+    """
+
+    _HEADS = "clique", "shape"
+    _structure: Cliques
+
+    def __init__(self, potentials: Iterable[Table]) -> None:
+        tables = list(potentials) if isinstance(potentials, Iterable) else [None]
+        if not all(isinstance(table, Table) for table in tables):
+            raise TypeError("MarkovNetwork() takes a list of Tables; fit_markov() takes cliques")
+        cliques, states = Cliques(table.names for table in tables), _shared_states(tables)
+        if len(cliques.sets) < len(tables):
+            again = next(t.names for i, t in enumerate(tables) if cliques.number(t.names) < i)
+            raise DataError(f"two potentials are over {preview(again)}; give their product")
+        check_reach(cliques, tuple(map(len, states.values())))
+        super().__init__(cliques, states, flatten(_checked(table, states) for table in tables))
+        self._fit: tuple[bool, int] | None = None
+        if self._log_total == -math.inf:
+            raise DataError("the potentials rule out every setting: their product is always 0")
+
+    @classmethod
+    def _learned(
+        cls, cliques: Cliques, states: States, cells: np.ndarray, converged: bool, iterations: int
+    ) -> "MarkovNetwork":
+        network = cls.__new__(cls)
+        Tables.__init__(network, cliques, states, cells)
+        network._fit = converged, iterations
+        return network
+
+    @property
+    def cliques(self) -> tuple[Clique, ...]:
+        return self._structure.sets
+
+    @property
+    def nodes(self) -> tuple[Name, ...]:
+        return self._structure.nodes
+
+    @property
+    def potentials(self) -> tuple[Table, ...]:
+        """The Table of each clique. Many choices of them give the same distribution."""
+        return tuple(map(self._table, range(len(self.cliques))))
+
+    @property
+    def log_partition(self) -> float:
+        """ln Z, where Z is the product of the potentials, summed over all settings."""
+        return self._log_total
+
+    @cached_property
+    def _log_total(self) -> float:  # type: ignore[override]
+        return log_partition(self._layout, self._cells)
+
+    @property
+    def converged(self) -> bool | None:
+        """Whether the fit came within `tol`; None for a network built by hand."""
+        return None if self._fit is None else self._fit[0]
+
+    @property
+    def n_iter(self) -> int | None:
+        """The iterations that the fit took; None for a network built by hand."""
+        return None if self._fit is None else self._fit[1]
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters. What cliques share counts once, and empty cells count."""
+        return _dimension(self._layout) - 1
+
+    def __getitem__(self, clique: Any) -> Table:
+        """The axes come in the order asked for. A lone name is the clique of that variable."""
+        is_lone = not isinstance(clique, tuple | list) or (
+            isinstance(clique, tuple) and clique in self._states
+        )
+        names = (clique,) if is_lone else tuple(clique)
+        table = self._table(self._structure.number(names))
+        states = {name: self._states[name] for name in names}
+        return Table._wrap(table._aligned(states), states)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MarkovNetwork):
+            return NotImplemented
+        theirs = other._structure._numbers
+        return self._structure._numbers.keys() == theirs.keys() and all(
+            self._table(i) == other._table(theirs[clique])
+            for clique, i in self._structure._numbers.items()
+        )
+
+    def _summary(self) -> str:
+        sizes = f"{counted(len(self.cliques), 'clique')}, {counted(self.n_parameters, 'parameter')}"
+        return sizes + (", not converged" if self.converged is False else "")
+
+    def _describe(self, position: int) -> list[str]:
+        shape = " x ".join(map(str, self._layout.shapes[position]))
+        return [listing(self.cliques[position]), shape]
+
+
+def check_reach(cliques: Cliques, sizes: tuple[int, ...]) -> None:
+    """Refuse what is too large to count or to sum over. `sizes` may still be lower bounds."""
+    widest = max(cliques.sets, key=len)
+    if len(widest) > _MOST_VARIABLES:
+        raise DataError(
+            f"the clique {preview(widest)} is over the limit of {_MOST_VARIABLES} variables"
+        )
+    if math.prod(sizes) > 2**20:  # or no sum can be large
+        check_density(shared_layout(cliques._families, sizes))
+
+
+def _shared_states(tables: list[Table]) -> States:
+    """Each variable's labels, in the order of the first table that has them."""
+    states: dict[Name, tuple[Label, ...]] = {}
+    for table in tables:
+        states.update({name: states.get(name, labels) for name, labels in table.states.items()})
+    return states
+
+
+def _checked(table: Table, states: States) -> np.ndarray:
+    ours, what = {name: states[name] for name in table.names}, f"the potential over {table.names}"
+    if ours != table.states and not table._has_states(ours):
+        odd = next(name for name in ours if set(ours[name]) != set(table.states[name]))
+        raise DataError(
+            f"{what} gives {odd!r} the states {preview(table.states[odd])}, but an earlier one"
+            f" gives it {preview(ours[odd])}"
+        )
+    if table.values.dtype.kind not in "biuf":
+        raise TypeError(f"{what} must hold real numbers, not {table.values.dtype}")
+    values = table._aligned(ours).astype(np.float64)
+    if (wrong := values[~(np.isfinite(values) & (values >= 0))]).size:
+        raise DataError(f"{what} holds {wrong[0]}; potentials must be finite and not negative")
+    return values
+
+
+def _dimension(layout: Layout) -> int:
+    """Of the sums of one function of each family: each adds its cells, less what it shares."""
+
+    @cache
+    def spanned(sets: frozenset[frozenset[int]]) -> int:
+        listed = sorted(sets, key=len, reverse=True)
+        holders, total = holders_of(listed), 0
+        earlier: dict[int, set[frozenset[int]]] = {v: set() for v in holders}
+        for i, variables in enumerate(listed):
+            shared = {variables & other for v in variables for other in earlier[v]}
+            common = frozenset(v for v in variables if len(holders[v]) > 1)  # often the same
+            for v in common:
+                earlier[v].add(common)
+            if variables not in shared:
+                total += math.prod(layout.sizes[v] for v in variables)
+                total -= spanned(frozenset(shared)) if shared else i > 0  # the constants
+        return total
+
+    return spanned(frozenset(map(frozenset, layout.families)))

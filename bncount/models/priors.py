@@ -1,0 +1,95 @@
+"""Dirichlet priors, as pseudo-counts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bncount.core.errors import DataError
+from bncount.core.flat_tables import NodeTables
+from bncount.core.graph import Graph
+from bncount.core.layout import Layout, flatten
+from bncount.core.table import Table, frozen
+
+
+@dataclass(frozen=True)
+class BDeu:
+    """Spreads `ess` imaginary rows evenly over each table. A prior, and a score."""
+
+    ess: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ess, Real) or not 0 < self.ess < math.inf:
+            raise ValueError(f"BDeu needs a positive, finite sample size, not {self.ess!r}")
+        object.__setattr__(self, "ess", float(self.ess))
+
+    def _per_cell(self, layout: Layout) -> np.ndarray:
+        return np.repeat(self.ess / np.array(layout.cells, np.float64), layout.cells)
+
+
+Prior: TypeAlias = float | BDeu | Mapping[Any, ArrayLike | Table]
+
+
+def checked_prior(prior: Any, graph: Graph) -> Prior:
+    """Return a copy that later changes to the caller's objects cannot reach."""
+    if isinstance(prior, BDeu):
+        return prior
+    if isinstance(prior, Mapping):
+        for node in prior.keys() - set(graph.nodes):
+            raise DataError(f"the prior names {node!r}, which is not a node of the graph")
+        entries = {
+            node: checked_pseudo_counts(f"the prior of {node!r}", given)
+            for node, given in prior.items()
+        }
+        return MappingProxyType(entries)
+    if not isinstance(prior, Real):
+        raise TypeError(
+            "prior= is a pseudo-count for each cell (1 for K2), a BDeu, or a mapping from node"
+            f" to pseudo-counts; not {prior!r}"
+        )
+    return checked_pseudo_counts("prior=", prior)
+
+
+def checked_pseudo_counts(what: str, given: Any) -> Any:
+    if type(given) is float and 0 <= given < math.inf:
+        return given
+    try:
+        values = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"{what} must be a number, an array or a Table, not {given!r}") from None
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"{what} must be finite and not negative, not {given!r}")
+    if isinstance(given, Table):
+        return given
+    return frozen(values) if values.ndim else float(values)
+
+
+def pseudo_counts(prior: Prior, counts: NodeTables) -> np.ndarray | float:
+    """The pseudo-count of each cell of `counts`."""
+    if isinstance(prior, BDeu):
+        return prior._per_cell(counts._layout)
+    if not isinstance(prior, Mapping):
+        return prior
+    given = {node: prior.get(node, 0.0) for node in counts.graph.nodes}
+    if {float}.issuperset(map(type, given.values())):
+        return np.repeat(list(given.values()), counts._layout.cells)
+    return flatten(_like(counts[node], cells) for node, cells in given.items())
+
+
+def _like(table: Table, given: Any) -> np.ndarray:
+    node, shape = table.names[-1], table.values.shape
+    if isinstance(given, Table):
+        if not given._has_states(table.states):
+            raise DataError(f"the prior of {node!r} must have the names and states of its table")
+        return given._aligned(table.states)
+    if np.shape(given) not in ((), shape[-1:], shape):
+        raise DataError(
+            f"the prior of {node!r} has the shape {np.shape(given)}; give one number, one for each"
+            f" of its {shape[-1]} states, or the shape {shape} of its table {table.names}"
+        )
+    return np.broadcast_to(given, shape)

@@ -1,0 +1,99 @@
+"""Scores of count tables. Logarithms are natural, and higher is better."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from bncount.core.errors import DataError
+from bncount.core.layout import Layout
+from bncount.models.priors import BDeu
+
+Score: TypeAlias = Literal["loglik", "aic", "bic", "k2"] | BDeu
+
+LEAST_BIC_WEIGHT = 1 + 1e-6  # weights that were scaled to sum to 1 may miss it by rounding
+
+
+def check_score(score: Any) -> None:
+    named = isinstance(score, str) and score in ("loglik", "aic", "bic", "k2")
+    if not named and not isinstance(score, BDeu):
+        raise ValueError(f"score must be 'loglik', 'aic', 'bic', 'k2' or BDeu(ess), not {score!r}")
+
+
+def check_weights_for(score: Score, total: float) -> None:
+    if score == "bic" and 0 < total < LEAST_BIC_WEIGHT:
+        raise DataError(
+            f"the weights sum to {total:.3g}, for which BIC has no penalty; scale them so that they"
+            " sum to the number of observations"
+        )
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A family's score is the terms of its cells, less those of its parent settings and a penalty.
+
+    A count of 0 has the term 0, so only what was observed matters. Table sizes come as
+    logarithms, since the number of settings can be past the range of any number type.
+    """
+
+    score: Score
+    n_rows: float
+
+    def __post_init__(self) -> None:
+        check_score(self.score)
+        if self.score == "bic" and not self.n_rows:
+            raise DataError("BIC is undefined for counts of no rows")
+
+    def cell_terms(self, counts: np.ndarray, log_cells: Any) -> np.ndarray:
+        return self.setting_terms(counts, log_cells, 1)
+
+    def setting_terms(self, counts: np.ndarray, log_settings: Any, states: Any) -> np.ndarray:
+        """`states` is the number of cells that each count sums."""
+        if isinstance(self.score, BDeu):
+            return _log_rising_factorials(math.log(self.score.ess) - log_settings, counts)
+        if self.score == "k2":
+            return _log_rising_factorials(np.log(states), counts)
+        return counts * np.log(counts + (counts == 0))
+
+    def penalty(self, parameters: Any) -> Any:
+        each = math.log(self.n_rows) / 2 if self.score == "bic" else float(self.score == "aic")
+        try:
+            return each * parameters if each else 0.0
+        except OverflowError:  # a Python integer past the range of float64
+            return each * math.inf
+
+    def of_tables(self, layout: Layout, cells: np.ndarray) -> np.ndarray:
+        """The score of each family in `layout`."""
+        states, settings = layout.row_shapes
+        lengths = layout.row_lengths
+        log_settings = np.repeat(np.log(settings), settings)
+        log_cells = np.repeat(np.log(layout.cells), layout.cells)
+        # Subtracting row by row makes a row with one outcome cancel exactly.
+        rows = layout.row_sums(self.cell_terms(cells, log_cells))
+        rows -= self.setting_terms(layout.row_sums(cells), log_settings, lengths)
+        fits = np.add.reduceat(rows, np.cumsum(settings) - settings)
+        return fits - self.penalty(settings * (states - 1))
+
+    def of_observed(self, cells: np.ndarray, rows: np.ndarray, settings: int, states: int) -> float:
+        """Score one family from the counts of its cells and parent settings, in any order."""
+        fit = self.cell_terms(cells, math.log(settings * states)).sum()
+        fit -= self.setting_terms(rows, math.log(settings), states).sum()
+        return float(fit - self.penalty(settings * (states - 1)))
+
+
+def log_likelihood(cells: np.ndarray, probabilities: np.ndarray) -> float:
+    """The sum of count x log-probability, in which 0 log 0 is 0."""
+    seen = cells > 0
+    with np.errstate(divide="ignore"):
+        return float(np.sum(cells[seen] * np.log(probabilities[seen])))
+
+
+def _log_rising_factorials(log_start: Any, steps: np.ndarray) -> np.ndarray:
+    """ln Γ(start + steps) - ln Γ(start), also where `start` itself rounds to 0."""
+    from scipy.special import gammaln  # slow to import, and needed only here
+
+    start, seen = np.exp(log_start), steps > 0
+    terms = np.zeros(seen.shape)
+    terms[seen] = gammaln((start + steps)[seen])
+    return terms - seen * (gammaln(start + 1) - log_start)
