@@ -15,7 +15,6 @@ from peers import check_groups
 from timing import CORES, once, print_machine, print_table, race
 
 import bncount as bn
-from bncount.models.from_rows import Request
 from bncount.passes.clusters.job import pack
 
 FILE_ROWS = 10**6
@@ -149,8 +148,8 @@ def against_spark(name, peer):
 
 
 def bytes_sent(graph, folder):
-    request = Request(graph, {}, None, "raise", "raise")
-    return len(pack(request.tally(min(folder.iterdir()))))
+    """A partition sends its tables and their labels, which is about what Counts hold."""
+    return len(pack(bn.count(graph, min(folder.iterdir()))))
 
 
 PARTS = {

@@ -82,3 +82,14 @@ def assert_markov_as_local(frame, rows):
             *(network.log_likelihood(data, missing=missing, **options) for data in (frame, rows)),
             rtol=1e-12,
         )
+
+
+def assert_searches_as_local(frame, rows):
+    """`frame` is a cluster's view of `rows`, a `drifting_table` with gaps."""
+    options = {"columns": list("abcd"), "weights": "w", "missing": "drop"}
+    for search in bn.chow_liu, bn.hill_climb, lambda data, **more: bn.tan(data, "c", **more):
+        assert search(frame, **options).edges == search(rows, **options).edges != ()
+    families = [("a", ["b", "c"]), ("d", [])]
+    del options["columns"]
+    found, wanted = (bn.score_families(families, data, **options) for data in (frame, rows))
+    np.testing.assert_allclose(found, wanted, rtol=1e-12)

@@ -10,11 +10,10 @@ import pytest
 from hypothesis import strategies as st
 
 import bncount as bn
+from bncount.data.batches import BatchReader
 from bncount.data.sources.any_source import table_chunks
 from bncount.learn import chow_liu, hill_climb, score_families, tan
-from bncount.learn.structure import families
-from bncount.learn.structure import pair_terms as pairs
-from bncount.learn.structure import search_data as source
+from bncount.passes import candidate_counts, pair_counts, rounds
 
 SCORES = ["loglik", "aic", "bic", "k2", bn.BDeu(1), bn.BDeu(25)]
 LEARNERS = [
@@ -92,10 +91,10 @@ def in_chunks(data, weights=None, parts=5):
 def short_rounds(size=400):
     """Make a small table pass through the totals that a long stream needs."""
     return setting(
-        (source, "_ROUND_BYTES", size),
-        (families._Totals, "table_bytes", lambda *_: 0),
-        (pairs.PairTotals, "table_bytes", lambda *_: 0),
-        (families, "_MOST_CELLS", 600),
+        (rounds, "_ROUND_BYTES", size),
+        (candidate_counts.CandidateCounts, "table_bytes", lambda *_: 0),
+        (pair_counts.PairCounts, "table_bytes", lambda *_: 0),
+        (candidate_counts, "_MOST_CELLS", 600),
     )
 
 
@@ -104,7 +103,7 @@ def one_batch_a_chunk():
     with (
         setting(
             (
-                source.BatchReader,
+                BatchReader,
                 "_chunks",
                 lambda self, names: (c for d in self._data for c in table_chunks(d, names)),
             )

@@ -190,7 +190,9 @@ def test_awkward_labels_survive_sample_then_fit_and_score(run):
     labels = ["=1+1", "NA", "", "01", " a", "-1", "'=b", "1.0", "\tc"]
     bn.save(bn.fit("[@x]", {"@x": labels}), "odd.npz")
     run("sample odd.npz -n 300 --seed 0 -o rows.csv")
-    assert run("fit '[@x]' rows.csv --json")["nodes"][0]["states"] == sorted(labels)
+    counts = run("count odd.npz rows.csv --json")
+    assert counts["nodes"][0]["states"] == sorted(labels)
+    assert all(counts["tables"][0]["values"])
     assert run("score odd.npz rows.csv --json")["mean_log_likelihood"] == pytest.approx(-np.log(9))
 
 

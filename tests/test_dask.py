@@ -10,7 +10,14 @@ import jax
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from cluster_helpers import GRAPH, assert_markov_as_local, assert_same, drifting_table, worker_probe
+from cluster_helpers import (
+    GRAPH,
+    assert_markov_as_local,
+    assert_same,
+    assert_searches_as_local,
+    drifting_table,
+    worker_probe,
+)
 from helpers import XY, run_python, xy
 from hypothesis import given
 from hypothesis import strategies as st
@@ -151,6 +158,10 @@ def test_update_and_log_likelihood():
     )
     with pytest.raises(bn.DataError, match="'Y' has the label 7"):
         model.update(frame_of("b0", "b7"))
+
+
+def test_the_searches(folder):
+    assert_searches_as_local(dd.read_parquet(folder), drifting_table(gaps=0.05))
 
 
 def test_a_markov_network(folder):

@@ -294,8 +294,11 @@ def test_spilled_rows_give_the_same_fit(table, circuit_bytes, tmp_path):
     expected = steps(GRAPH, table, weights="w")
     for i in range(6):
         pq.write_table(table[200 * i : 200 * (i + 1)], tmp_path / f"{i}.parquet")
-    limits = {"_ROW_BYTES": 100, "_CIRCUIT_BYTES": circuit_bytes, "_THREADED_CELLS": 0}
-    with mock.patch.multiple(em_steps, **limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 32):
+    limits = {"_CIRCUIT_BYTES": circuit_bytes, "_THREADED_CELLS": 0}
+    with (
+        mock.patch.multiple(em_steps, **limits),
+        mock.patch.multiple(em_rows, _BLOCK_ROWS=32, _MEMORY_BYTES=100),
+    ):
         assert_close(steps(GRAPH, tmp_path, weights="w"), expected)
 
 
@@ -347,8 +350,11 @@ def test_memory_does_not_grow_with_a_stream():
         tracemalloc.stop()
         return most
 
-    limits = {"_ROW_BYTES": 1, "_CIRCUIT_BYTES": 0}
-    with mock.patch.multiple(em_steps, **limits), mock.patch.object(em_rows, "_BLOCK_ROWS", 2**15):
+    limits = {"_CIRCUIT_BYTES": 0}
+    with (
+        mock.patch.multiple(em_steps, **limits),
+        mock.patch.multiple(em_rows, _BLOCK_ROWS=2**15, _MEMORY_BYTES=1),
+    ):
         few = peak(4)
         assert peak(16) - few < 12 * 2**16 * 12 / 4
 

@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import tracemalloc
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -58,7 +59,11 @@ LIMITS = st.sampled_from(
 
 def limited(limits, codes):
     """Tight limits would cut a long block into single rows, and leave its own paths untested."""
-    return mock.patch.dict(vars(rows), limits if codes.shape[1] <= CHECKED else {})
+    return (
+        mock.patch.multiple(rows, **limits)
+        if limits and codes.shape[1] <= CHECKED
+        else nullcontext()
+    )
 
 
 def log_joint(model):
@@ -153,7 +158,7 @@ def test_threads_keep_the_order(limits):
     model, codes = random_model(problem.graph, problem.sizes, problem.rng), problem.matrix.T
     expected = scores(model, codes)
     with (
-        mock.patch.dict(vars(rows), limits, _THREADED_ENTRIES=0, _THREADED_CELLS=0),
+        mock.patch.multiple(rows, **limits, _THREADED_ENTRIES=0, _THREADED_CELLS=0),
         mock.patch.object(rows, "parallel_map", wraps=rows.parallel_map) as spread,
     ):
         np.testing.assert_allclose(scores(model, codes), expected, rtol=1e-12)

@@ -14,7 +14,14 @@ from unittest import mock
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from cluster_helpers import GRAPH, assert_markov_as_local, assert_same, drifting_table, worker_probe
+from cluster_helpers import (
+    GRAPH,
+    assert_markov_as_local,
+    assert_same,
+    assert_searches_as_local,
+    drifting_table,
+    worker_probe,
+)
 from helpers import XY, xy
 
 import bncount as bn
@@ -78,6 +85,11 @@ def test_spark_counts_as_one_process_does(spark, tmp_path, options):
     frame = spark.read.parquet(written(table, tmp_path))
     frame = frame.union(frame.where("b > 99").coalesce(1))  # an empty partition
     assert_same(bn.count(GRAPH, frame, **options), bn.count(GRAPH, table, **options))
+
+
+def test_the_searches(spark, tmp_path):
+    table = drifting_table(gaps=0.05)
+    assert_searches_as_local(spark.read.parquet(written(table, tmp_path, files=2)), table)
 
 
 def test_a_markov_network(spark, tmp_path):

@@ -26,8 +26,8 @@ import bncount as bn
 from bncount.engine import code_matrix as rows
 from bncount.engine import keyed_rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
-from bncount.learn.structure import climbing
 from bncount.learn.structure import pair_terms as pairs
+from bncount.passes import distinct_rows
 
 
 @given(tables(), st.sampled_from(SCORES), st.booleans(), st.randoms(use_true_random=False))
@@ -205,7 +205,7 @@ def test_ties_do_not_depend_on_rounding(seed):
 def test_the_kernel_and_collapsed_rows_change_nothing(weighted):
     data = related(4, 9, 40_000)
     weights = np.arange(40_000) % 5 / 2 if weighted else None
-    with setting((climbing, "_LEAST_COLLAPSED", math.inf)):
+    with setting((distinct_rows, "_LEAST_COLLAPSED", math.inf)):
         expected = hill_climb(data, weights=weights)
         with setting((keyed_rows, "_FEW_ROWS", 0), (keyed_rows, "_BLOCK", 2**14)):
             assert hill_climb(data, weights=weights) == expected
@@ -215,7 +215,7 @@ def test_the_kernel_and_collapsed_rows_change_nothing(weighted):
 def test_collapsing_survives_equal_hashes():
     codes = np.random.default_rng(0).integers(3, size=(12, 50), dtype=np.uint8).repeat(9, axis=1)
     with setting((rows, "_MIXER", np.uint64(0))):
-        found = rows.collapsed(rows.Rows(codes, (3,) * 12, None))
+        found = rows.collapsed(rows.CodeMatrix(codes, (3,) * 12, None))
     assert np.array_equal(found.codes.repeat(found.weights.astype(int), axis=1), codes)
     assert len(found) == 50
 

@@ -12,7 +12,7 @@ import bncount as bn
 from bncount.engine import code_matrix as rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
 from bncount.learn.structure import climbing
-from bncount.learn.structure import pair_terms as pairs
+from bncount.passes import pair_counts
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
@@ -62,7 +62,10 @@ def test_unknown_labels_can_be_dropped(learn):
 def test_rows_that_do_not_fit_are_read_again_or_refused():
     data = related(6)
     expected = hill_climb(data)
-    with short_rounds(1500), setting((climbing, "MOST_BYTES", 100), (pairs, "MOST_BYTES", 100)):
+    with (
+        short_rounds(1500),
+        setting((climbing, "MOST_BYTES", 100), (pair_counts, "MOST_BYTES", 100)),
+    ):
         assert hill_climb(data) == expected
         with pytest.raises(bn.DataError, match="can be read only once"):
             hill_climb(iter([data]))
@@ -73,7 +76,7 @@ def test_rows_that_do_not_fit_are_read_again_or_refused():
 def test_a_stream_of_few_settings_is_held_in_little_memory():
     store, part = (
         rows.Store(),
-        rows.Rows(np.eye(9, dtype=np.uint8).repeat(99, axis=1), (2,) * 9, None),
+        rows.CodeMatrix(np.eye(9, dtype=np.uint8).repeat(99, axis=1), (2,) * 9, None),
     )
     for _ in range(20):
         store.add(part)
@@ -165,7 +168,7 @@ def test_a_column_that_only_some_files_have_is_refused_in_either_order(read, tmp
 def test_many_rows_of_few_columns_collapse_to_their_table(weight):
     codes = np.tile(np.array([[0, 2, 0, 0], [1, 299, 1, 0]], np.uint16), 2**18)
     weights = weight and np.full(2**20, weight)
-    found = rows.collapsed(rows.Rows(codes, (3, 300), weights))
+    found = rows.collapsed(rows.CodeMatrix(codes, (3, 300), weights))
     assert (found.codes.T.tolist(), found.sizes) == ([[0, 0], [0, 1], [2, 299]], (3, 300))
     assert (found.weights / 2**18 / (weight or 1)).tolist() == [1, 2, 1]
 

@@ -11,6 +11,7 @@ import bncount as bn
 from bncount.learn import chow_liu, hill_climb, tan
 from bncount.learn.structure import climbing, table_limits, trees
 from bncount.learn.structure import search_data as source
+from bncount.passes import rounds
 
 SEARCHES = [
     chow_liu,
@@ -54,7 +55,7 @@ def test_rows_that_are_read_again_are_told_of_once():
     with pytest.warns(bn.DataWarning) as expected:
         graph = hill_climb(data, missing="drop")
     with (
-        setting((source, "_ROUND_BYTES", 400), (climbing, "MOST_BYTES", 10)),
+        setting((rounds, "_ROUND_BYTES", 400), (climbing, "MOST_BYTES", 10)),
         pytest.warns(bn.DataWarning) as told,
     ):
         assert hill_climb(data, missing="drop") == graph

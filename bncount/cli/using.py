@@ -14,11 +14,11 @@ from bncount.core.graph import Graph
 from bncount.core.labels import text_of
 from bncount.core.memory import rows_per_copy
 from bncount.data.progress import Progress
+from bncount.data.reading import Reading
 from bncount.formats import SUFFIXES, save
 from bncount.formats.row_files import ROW_SUFFIXES, Field, Part
 from bncount.models.counts import Counts
-from bncount.models.from_rows import count
-from bncount.models.log_prob import scored_batches, weighted_total
+from bncount.models.log_prob import log_probs, total_log_prob
 from bncount.models.model import Model
 from bncount.models.posteriors import most_probable, posterior_batches
 from bncount.plot.canvas import PICTURE_SUFFIXES
@@ -67,21 +67,19 @@ def run_score(options: Namespace) -> None:
         raise ValueError("--per-row scores each row alone, so it takes no --weights or --missing")
     path = outputs.destination(options, ROW_SUFFIXES)
     model, data = inputs.model_in(options.model), inputs.data(options)
-    reading = inputs.reading(options)
     if options.per_row:
-        parts = ([logs] for _, logs in scored_batches(model, data, **reading))
+        parts = ([logs] for logs in log_probs(model, data, options.unknown, options.progress))
         outputs.write_rows(options, path, [Field("log_prob")], parts)
         return
-    rows: float
-    if options.missing == "sum":
-        total, rows = 0.0, 0
-        for batch, logs in scored_batches(model, data, **reading):
-            total += weighted_total(logs, batch.weights)
-            rows += batch.rows if batch.weights is None else batch.weights.sum(dtype=float).item()
-    else:
-        most = len(model._cells)
-        counts = count(model, data, missing=options.missing, max_cells=most, **reading)
-        total, rows = model.log_likelihood(counts), counts.n_rows
+    policies = "sum", "drop", "raise"
+    reading = Reading(
+        model.graph.nodes,
+        model.states,
+        **inputs.reading(options),
+        missing=options.missing,
+        policies=policies,
+    )
+    total, rows = total_log_prob(model, data, reading)
     if not rows:
         raise DataError("the data has no rows" + " of any weight" * (options.weights is not None))
     figures = {"rows": rows, "log_likelihood": total, "mean_log_likelihood": total / rows}

@@ -11,30 +11,68 @@ from difflib import get_close_matches
 from itertools import islice
 from numbers import Real
 from types import ModuleType
+from typing import NamedTuple, Self
 
 
-class DataError(ValueError):
+class Remedy(NamedTuple):
+    """A way to mend the input, for one that is not the same in Python and at a shell."""
+
+    text: str
+    at_shell: str | None = None  # if it takes more than turning keywords into flags; "" for none
+
+
+class _Explained(Exception):
+    """Its message is the `cause`, and then the `remedies`, of which any one will do."""
+
+    def __init__(
+        self, cause: str = "", *remedies: str | Remedy, absent: Sequence[Hashable] = ()
+    ) -> None:
+        self.absent = tuple(absent)  # the columns that the data lacks, if that is the cause
+        self.reworded(cause, *remedies)
+
+    def reworded(self, cause: str, *remedies: str | Remedy) -> Self:
+        self.cause = cause
+        self.remedies = tuple(Remedy(each) if isinstance(each, str) else each for each in remedies)
+        self.args = (message(cause, [remedy.text for remedy in self.remedies]),)
+        return self
+
+
+def message(cause: str, remedies: Sequence[str]) -> str:
+    return f"{cause}; {', or '.join(remedies)}" if remedies else cause
+
+
+class DataError(_Explained, ValueError):
     """The data does not fit the request."""
 
     __module__ = "bncount"
 
-    def __init__(self, *args: object, absent: Sequence[Hashable] = ()) -> None:
-        super().__init__(*args)
-        self.absent = tuple(absent)  # the columns that the data lacks, if that is the cause
 
-
-class DataWarning(UserWarning):
+class DataWarning(_Explained, UserWarning):
     """The input is ambiguous. The message names the column, the labels and what settles it."""
 
     __module__ = "bncount"
 
 
-def warn_of_data(message: str) -> None:
+class NoRowsError(DataError):
+    """Nothing was counted."""
+
+
+class MissingCellError(DataError):
+    """The pass adds the remedies, since it knows which values of `missing=` the call takes."""
+
+
+def missing_cell_error(
+    name: Hashable, spelling: str = "null", *remedies: str | Remedy
+) -> DataError:
+    return MissingCellError(f"column {name!r} has a missing cell ({spelling})", *remedies)
+
+
+def warn_of_data(cause: str, *remedies: str | Remedy) -> None:
     """Give a DataWarning that points at the caller's own line. Call it in the caller's thread."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "bncount":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataWarning, stacklevel=level)
+    warnings.warn(DataWarning(cause, *remedies), stacklevel=level)
 
 
 @contextmanager
@@ -44,8 +82,13 @@ def naming(origin: str | None) -> Iterator[None]:
         yield
     except DataError as error:
         if origin is not None:
-            error.args = (f"{origin}: {error}",)
+            error.reworded(f"{origin}: {error.cause}", *error.remedies)
         raise
+
+
+def check_finite(total: float) -> None:
+    if not math.isfinite(total):
+        raise DataError("the weights sum to more than float64 can hold", "scale them down")
 
 
 def preview(items: Collection[object], most: int = 8) -> str:

@@ -12,6 +12,8 @@ from bncount.core.graph import Graph
 from bncount.core.layout import shared_layout
 
 MAX_CELLS = 2**28
+MOST_AXES = 52  # NumPy's einsum has this many subscripts
+MOST_PARENTS = MOST_AXES - 2
 _INDEXABLE_CELLS = 2**30
 _CELL_BYTES = 16  # a count and a probability
 _SURE_BYTES = 2**26  # so little is not worth reading the limits for

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,8 +19,23 @@ class Move(NamedTuple):
     positions: np.ndarray
     size: int
 
+    def of_first(self, states: int) -> "Move":
+        """For a table from the time when there were only so many states."""
+        return Move(self.positions[:states], self.size)
+
     def is_still(self) -> bool:
         return np.array_equal(self.positions, np.arange(self.size))
+
+
+Moves: TypeAlias = Sequence[Move | None]  # one for each variable; None where nothing moves
+
+
+@np.errstate(over="ignore")  # an infinite sum is refused later
+def add_earlier(earlier: np.ndarray | None, table: np.ndarray) -> np.ndarray:
+    """Add in place to `table`, whose variables may have gained states since."""
+    if earlier is not None:
+        table[tuple(map(slice, earlier.shape))] += earlier
+    return table
 
 
 def add_at(total: np.ndarray, places: Sequence[np.ndarray | None], values: np.ndarray) -> None:
@@ -40,7 +55,7 @@ def move_between(old: Sequence[Label], new: Sequence[Label]) -> Move | None:
     return None if old == new else Move(LabelIndex(new).positions(old), len(new))
 
 
-def reindex(values: np.ndarray, moves: Sequence[Move | None]) -> np.ndarray:
+def reindex(values: np.ndarray, moves: Moves) -> np.ndarray:
     """Apply one move to each axis. Cells that nothing moves into are zero."""
     for axis, move in enumerate(moves):
         if move is None:
@@ -64,9 +79,7 @@ class _Filled(NamedTuple):
     size: int
 
 
-def assemble(
-    tables: list[Any], families: Sequence[Family], moves: Sequence[Move | None]
-) -> np.ndarray:
+def assemble(tables: list[Any], families: Sequence[Family], moves: Moves) -> np.ndarray:
     """Reindex the tables by each variable's move, and lay them end to end. It uses up `tables`."""
     dtype, is_small = tables[0].dtype, sum(table.size for table in tables) < _LARGE_CELLS
     if any(moves) or not is_small:

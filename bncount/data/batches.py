@@ -1,26 +1,27 @@
 """The one batch source: any data in, batches of codes out."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bncount.core.errors import DataError, naming, preview
-from bncount.core.labels import Label, Name
+from bncount.core.labels import Name
 from bncount.core.memory import rows_per_copy, scratch_copy, slices_of
 from bncount.core.parallel import core_count, parallel_map
-from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk import Chunk
 from bncount.data.coding.codebook import Codebook
 from bncount.data.coding.coded import MISSING, Coded, Column
 from bncount.data.coding.columns import Raw, is_free_to_code, is_slow_to_code
 from bncount.data.device.chunks import chunk_on_host, owned
 from bncount.data.device.coding import code_on_device
 from bncount.data.progress import Progress
+from bncount.data.reading import Reading
 from bncount.data.sources.any_source import stream_chunks, table_chunks
 from bncount.data.sources.frames import raw_column
-from bncount.data.wanted import AllBut
+from bncount.data.wanted import Names, find_columns
 from bncount.data.weights import check_index, checked_weights, checked_weights_on, names_a_column
 
 # A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.
@@ -39,30 +40,18 @@ class Batch:
     weights: Any  # an array beside the columns, or None
     origin: str | None
     device: Any  # where the columns lie; None for the host
+    gaps: frozenset[int] = frozenset()  # the variables with missing cells that `missing=` allows
+    keep: Any = None  # a boolean array of the rows that count; None for all
 
 
 class BatchReader:
-    """Reads `names` from `data` once. `codebooks` then holds what the codes stand for.
+    """Reads `data` once. `codebooks` then holds what the codes stand for.
 
-    With `names=None` it reads every column but the weights.
-    `names` may be `AnyOf`, and an absent column then has only missing cells.
+    Where the reading allows a column to be absent, it has only missing cells.
     """
 
-    def __init__(
-        self,
-        data: Any,
-        names: Names,
-        declared: Mapping[Name, Sequence[Label]],
-        *,
-        weights: Any = None,
-        missing: str,
-        unknown: str,
-        progress: bool | None = None,
-        to_host: bool = False,
-    ) -> None:
-        self._data, self._names, self._weights = data, names, weights
-        self._declared, self._missing, self._unknown = declared, missing, unknown
-        self._progress, self._to_host = progress, to_host
+    def __init__(self, data: Any, reading: Reading) -> None:
+        self._data, self._reading = data, reading
         self.codebooks: list[Codebook] = []
 
     def __iter__(self) -> Iterator[Batch]:
@@ -77,18 +66,20 @@ class BatchReader:
 
     def uncoded(self) -> Generator[tuple[Chunk, Raw], None, None]:
         """Each batch's rows and weights, for a caller that codes only some columns."""
-        rows, done = 0, 0.0
-        with closing(Progress(self._progress)) as progress:
+        reading, rows, done = self._reading, 0, 0.0
+        with closing(Progress(reading.progress)) as progress:
             for chunk, weights in self._weighted_chunks():
                 if not self.codebooks:
                     self.codebooks = [
-                        Codebook(name, self._declared.get(name), self._missing, self._unknown)
-                        for name in self._names or chunk.columns
+                        Codebook(name, reading.states.get(name), reading.missing, reading.unknown)
+                        for name in reading.columns or chunk.columns
                     ]
-                elif self._names is None:
+                    if not self.codebooks:
+                        raise DataError("the data has no columns")
+                elif reading.columns is None:
                     with naming(chunk.origin):
                         _check_same_columns(chunk, [book.name for book in self.codebooks])
-                parts = _parts(chunk, self._weights is not None, is_first=not rows)
+                parts = _parts(chunk, reading.weights is not None, is_first=not rows)
                 for part in parts:
                     yield (
                         chunk[part] if len(parts) > 1 else chunk,
@@ -100,18 +91,14 @@ class BatchReader:
                 done = chunk.done or 0.0
 
     def _weighted_chunks(self) -> Iterator[tuple[Chunk, Raw]]:
-        names, weights = self._names, self._weights
+        names, weights = self._reading.columns, self._reading.weights
         if weights is None:
             yield from ((chunk, None) for chunk in self._chunks(names))
         elif not names_a_column(weights):
             check_index(weights, self._data)
             yield from _beside(table_chunks(self._data, names), raw_column("weights", weights))
         elif names is not None:
-            wanted = (
-                names.needing(weights)
-                if isinstance(names, AllBut)
-                else list(dict.fromkeys([*names, weights]))
-            )
+            wanted = self._reading.with_weights()
             yield from ((chunk, chunk.columns[weights]) for chunk in self._chunks(wanted))
         else:
             for chunk in self._chunks(None):
@@ -122,7 +109,25 @@ class BatchReader:
     def _chunks(self, names: Names) -> Iterable[Chunk]:
         chunks = table_chunks(self._data, names)
         chunks = stream_chunks(self._data, names) if chunks is None else chunks
-        return map(chunk_on_host, chunks) if self._to_host else chunks
+        chunks = map(self._without_blank_rows, chunks)
+        return map(chunk_on_host, chunks) if self._reading.to_host else chunks
+
+    def _without_blank_rows(self, chunk: Chunk) -> Chunk:
+        """A blank row of a CSV file is no row, unless it needs an answer or may hold labels."""
+        if chunk.blank is None and not chunk.has_empty_lines:
+            return chunk
+        states = (self._reading.states.get(name, ()) for name in chunk.columns)
+        if self._reading.answers_rows or any("" in own for own in states if type(own) is not range):
+            if chunk.has_empty_lines:
+                raise DataError(
+                    f"{chunk.origin}: an empty line in a file of one column may be a cell or not",
+                    'write NA for a missing cell and "" for an empty label',
+                    "remove the line",
+                )
+        elif chunk.blank is not None:
+            columns = {n: c.with_codes(c.codes[~chunk.blank]) for n, c in chunk.columns.items()}
+            return replace(chunk, columns=columns, rows=chunk.rows - int(chunk.blank.sum()))
+        return chunk
 
     def batch(self, chunk: Chunk, books: list[Codebook], weights: Raw = None) -> Batch:
         """Code the columns of `books`."""

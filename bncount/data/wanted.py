@@ -1,22 +1,25 @@
-"""Requests for columns by calls that answer each row, and may do without some columns."""
+"""Finds the wanted columns among those of a source. Some calls can do without some."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeAlias
 
-from bncount.core.errors import DataError, closest, preview
+from bncount.core.errors import DataError, Remedy, closest, preview
 from bncount.core.labels import Name
 
+Names: TypeAlias = Sequence[Name] | None  # the columns to read; None for all
+
 _HIDE_IT = "rename its column, or name a node that has none in hidden="
+_DECLARE_IT = Remedy(
+    "a hidden variable needs its labels in states=", "a hidden variable needs --hidden NODE=N"
+)
 
 
 class NoColumnsError(DataError):
     """The data has none of the columns."""
 
 
-class EachRow(list[Name]):
-    """Names to read where each row gets an answer, so even a row of empty cells must be kept."""
-
-
-class AnyOf(EachRow):
+class AnyOf(list[Name]):
     """Names to read, where an absent column stands for a column of missing cells.
 
     If the data also has columns that are not `known`, one of those may be the absent column under
@@ -62,8 +65,8 @@ class AnyOf(EachRow):
             close = closest(name, strangers)
             raise DataError(
                 f"the data has no column {name!r}, but has"
-                f" {preview(strangers) if close is None else repr(close)}, which the graph lacks;"
-                f" {self._remedy}"
+                f" {preview(strangers) if close is None else repr(close)}, which the graph lacks",
+                self._remedy,
             )
 
 
@@ -78,16 +81,17 @@ class AllBut(AnyOf):
         names: Sequence[Name],
         known: Collection[Name],
         optional: Collection[Name],
-        meant: Collection[Name],
+        meant: Collection[Name] = (),
+        hidden: Collection[Name] = (),
         remedy: str = _HIDE_IT,
     ) -> None:
-        super().__init__(names, known, None, remedy=remedy)
+        super().__init__(names, known, None, hidden, remedy)
         self.optional, self.meant = optional, meant
 
     def needing(self, name: Name) -> "AllBut":
         """The same with one more column, which must be there."""
         names, optional = list(dict.fromkeys([*self, name])), set(self.optional) - {name}
-        return AllBut(names, [*self.known, name], optional, self.meant, self._remedy)
+        return AllBut(names, [*self.known, name], optional, self.meant, self._hidden, self._remedy)
 
     def among(
         self, present: Sequence[Name], spell: Callable[[Name], Name] = lambda name: name
@@ -95,13 +99,10 @@ class AllBut(AnyOf):
         found = super().among(present, spell)
         if len(found) == len(self):
             return found
-        absent = sorted(set(self).difference(found), key=self.index)
+        absent = sorted(set(self).difference(found, self._hidden), key=self.index)
         if needed := [name for name in absent if name not in self.optional]:
-            hint = ". A hidden variable needs its labels in states=" * (self._remedy == _HIDE_IT)
-            raise DataError(
-                f"the data has no column {needed[0]!r}; its columns are {preview(present)}{hint}",
-                absent=needed,
-            )
+            cause = f"the data has no column {needed[0]!r}; its columns are {preview(present)}"
+            raise DataError(cause, *[_DECLARE_IT] * (self._remedy == _HIDE_IT), absent=needed)
         # Giving only some nodes' states means little for one that has a column of nearly its name.
         self.check_absent(
             name
@@ -118,3 +119,35 @@ def _is_misspelt(name: Name, strangers: Sequence[Name]) -> bool:
 
 def _digits(name: Name) -> list[str]:
     return list(filter(str.isdigit, str(name)))
+
+
+def find_columns(
+    present: Sequence[Name], names: Names, optional: Collection[Name] = ()
+) -> dict[Name, int]:
+    """Map each wanted name to its position among the columns that are present."""
+    positions = dict(zip(present, range(len(present)), strict=True))
+    wanted = present if names is None else names
+    if isinstance(names, AnyOf):
+        wanted = names.among([*present, *optional])
+    if optional:
+        wanted = [name for name in wanted if name in positions or name not in optional]
+    if len(positions) < len(present):
+        times = Counter(present)
+        for name in wanted:
+            if times[name] > 1:
+                raise DataError(f"the data has {times[name]} columns named {name!r}; keep one")
+    try:
+        return {name: positions[name] for name in wanted}
+    except KeyError:
+        raise absent_columns_error(present, [n for n in wanted if n not in positions]) from None
+
+
+def absent_columns_error(present: Sequence[Name], absent: Sequence[Name]) -> DataError:
+    close = closest(absent[0], present)
+    return DataError(
+        f"the data has no column {absent[0]!r}"
+        + (f" (nor {preview(absent[1:])})" if absent[1:] else "")
+        + f"; its columns are {preview(present)}"
+        + ("" if close is None else f". Did you mean {close!r}?"),
+        absent=absent,
+    )

@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bncount.core.layout import Family
-from bncount.core.reindex import Move
+from bncount.core.limits import MOST_AXES
+from bncount.core.reindex import Moves
 from bncount.data.batches import Batch
 from bncount.data.coding.coded import Column, move_codes
 from bncount.engine.totals import count_families
-from bncount.kernels.plan import MOST_AXES
-from bncount.models.scores import Scorer
-
-Moves = Sequence[Move | None]  # for each variable, from the codes of a pass to the final ones
 
 MOST_BYTES = 2**31  # of the rows, or of the table of all pairs, that a search holds
 
@@ -79,19 +76,23 @@ class CodeMatrix:
         counts = np.bincount(keys.astype(np.intp), self.weights)
         return counts[counts > 0]
 
-    def observed_score(self, family: Family, scorer: Scorer) -> float:
-        """Score `(*parents, child)` without its table."""
+    def observed(self, family: Family) -> tuple[np.ndarray, np.ndarray, int, int]:
+        """What a score needs of `(*parents, child)`, without its table.
+
+        That is the counts of the cells and of the parent settings that occur, and the numbers of
+        all settings and of the child's states.
+        """
         keys, bound = self.keys(family)
         states = self.sizes[family[-1]]
-        cells, rows = self.tally(keys, bound), self.tally(keys // states, bound // states)
-        return scorer.of_observed(
-            cells, rows, math.prod(self.sizes[v] for v in family[:-1]), states
-        )
+        cells, settings = self.tally(keys, bound), self.tally(keys // states, bound // states)
+        return cells, settings, math.prod(self.sizes[v] for v in family[:-1]), states
 
     def tables(self, families: Iterable[Family]) -> list[np.ndarray]:
+        if not len(self):
+            return [np.zeros([self.sizes[v] for v in family]) for family in families]
         columns = [Column(codes, 0, None, False) for codes in self.codes]
         batch = Batch(len(self), columns, self.sizes, self.weights, None, None)
-        return count_families([batch], tuple(families), range(len(columns)), "raise")[0]
+        return count_families([batch], tuple(families), range(len(columns)))
 
 
 def rows_of(table: np.ndarray) -> CodeMatrix:
@@ -102,14 +103,14 @@ def rows_of(table: np.ndarray) -> CodeMatrix:
 
 
 def joined(parts: Sequence[CodeMatrix]) -> CodeMatrix:
-    """The last part knows the most states."""
     if len(parts) == 1:
         return parts[0]
+    sizes = tuple(map(max, *(part.sizes for part in parts)))
     codes = np.concatenate([part.codes for part in parts], axis=1)
     if all(part.weights is None for part in parts):
-        return CodeMatrix(codes, parts[-1].sizes, None)
+        return CodeMatrix(codes, sizes, None)
     weights = [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
-    return CodeMatrix(codes, parts[-1].sizes, np.concatenate(weights))
+    return CodeMatrix(codes, sizes, np.concatenate(weights))
 
 
 def _runs_within(sizes: Sequence[int], variables: Iterable[int], cells: int) -> list[list[int]]:
@@ -165,15 +166,15 @@ class Store:
     """Gathers rows, in memory that grows only with the distinct ones."""
 
     def __init__(self) -> None:
-        self._parts: list[CodeMatrix] = []
+        self.parts: list[CodeMatrix] = []
         self.nbytes = 0  # when repeats were last collapsed
 
     def add(self, rows: CodeMatrix) -> None:
-        self._parts.append(rows)
-        if sum(part.nbytes for part in self._parts) > min(2 * self.nbytes, self.nbytes + 2**29):
-            self._parts = [joined(self._parts)]
-            self._parts = [collapsed(self._parts[0])]
-            self.nbytes = self._parts[0].nbytes
+        self.parts.append(rows)
+        if sum(part.nbytes for part in self.parts) > min(2 * self.nbytes, self.nbytes + 2**29):
+            self.parts = [joined(self.parts)]
+            self.parts = [collapsed(self.parts[0])]
+            self.nbytes = self.parts[0].nbytes
 
-    def moved(self, moves: Moves) -> list[CodeMatrix]:
-        return [part.moved(moves) for part in self._parts]
+    def move(self, moves: Moves) -> None:
+        self.parts = [part.moved(moves) for part in self.parts]

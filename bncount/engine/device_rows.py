@@ -12,10 +12,9 @@ import numpy as np
 from jax import lax
 
 from bncount.data.batches import Batch
-from bncount.data.coding.codebook import missing_cell_error
 from bncount.data.coding.coded import MISSING, Column
 from bncount.data.device.scope import computing_on
-from bncount.engine.task import Block, Span, Task, cut
+from bncount.engine.task import Block, Task, cut
 from bncount.kernels.plan import Panel, padded_size
 
 _MASK_ROWS = 2**22
@@ -81,12 +80,12 @@ def block_rows(panel: Panel, batch: Batch) -> int:
 
 
 def blocks(task: Task) -> Iterator[Block]:
-    [(batch, _, _, keep)] = task.spans
+    [(batch, _, _)] = task.spans
     sources = _sources([batch.columns[v] for v in task.panel.variables])
     rows, limits = block_rows(task.panel, batch), task.limits
     stage = partial(_stage, rows=rows, skips_gaps=task.skips_gaps)
-    for [(_, start, stop, _)] in cut(task.spans, rows):
-        codes, weights = stage(sources, limits, batch.weights, keep, start, stop)
+    for [(_, start, stop)] in cut(task.spans, rows):
+        codes, weights = stage(sources, limits, batch.weights, batch.keep, start, stop)
         yield Block(codes, weights, 1, rows)
 
 
@@ -131,14 +130,12 @@ def _scan(batch: Batch, variables: list[int]) -> list[tuple[jax.Array, jax.Array
     ]
 
 
-def variables_with_gaps(batch: Batch, missing: str, names: Sequence[Any]) -> set[int]:
+def variables_with_gaps(batch: Batch) -> set[int]:
     suspects = [v for v, column in enumerate(batch.columns) if column.gaps]
     if not suspects:
         return set()
     with computing_on(batch.device):
         found = np.any([np.asarray(gaps) for gaps, _ in _scan(batch, suspects)], axis=0)
-    if missing == "raise" and found.any():
-        raise missing_cell_error(names[suspects[found.argmax()]], "null")
     return set(np.array(suspects)[found].tolist())
 
 
@@ -147,9 +144,9 @@ def complete_rows(batch: Batch, variables: Iterable[int]) -> Any:
         return jnp.concatenate([complete for _, complete in _scan(batch, sorted(variables))])
 
 
-def weight(span: Span) -> int | float:
-    weights, keep = span.batch.weights, span.keep
-    with computing_on(span.batch.device):
+def weight(batch: Batch) -> int | float:
+    weights, keep = batch.weights, batch.keep
+    with computing_on(batch.device):
         if weights is None:
-            return span.batch.rows if keep is None else int(jnp.count_nonzero(keep))
+            return batch.rows if keep is None else int(jnp.count_nonzero(keep))
         return float(jnp.sum(weights, where=keep))

@@ -1,14 +1,12 @@
 """Rows in the host's memory: their gaps, their weight, and their staging into blocks."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from bncount.core.errors import naming
-from bncount.core.labels import Name
+from bncount.core.errors import missing_cell_error, naming
 from bncount.core.memory import scratch
 from bncount.data.batches import Batch
-from bncount.data.coding.codebook import missing_cell_error
 from bncount.data.coding.coded import PIECE, code_dtype
 from bncount.engine.task import Block, Span, Task, cut
 from bncount.kernels.plan import Panel
@@ -37,20 +35,20 @@ def _stage(task: Task, spans: list[Span], codes: np.ndarray, weights: np.ndarray
     tiles = -(-rows // tile)
     block = codes[: len(variables) * tiles * tile].reshape(len(variables), -1)
     at = 0
-    for batch, start, stop, keep in spans:
+    for batch, start, stop in spans:
         part = slice(at, at + stop - start)
         at = part.stop
         staged = block[:, part]
         for v, out in zip(variables, staged, strict=True):
             batch.columns[v].write(start, stop, out)
         weights[part] = 1 if batch.weights is None else batch.weights[start:stop]
-        if keep is not None:
-            weights[part] *= keep[start:stop]
+        if batch.keep is not None:
+            weights[part] *= batch.keep[start:stop]
         # No scatter mode guards a mixed-radix index, so each column is checked by itself.
         for column in np.flatnonzero(staged.max(axis=1) >= limits).tolist():
             if variables[column] not in task.gaps:
                 with naming(batch.origin):
-                    raise missing_cell_error(task.names[variables[column]], "null")
+                    raise missing_cell_error(task.names[variables[column]])
             np.minimum(staged[column], limits[column], out=staged[column])
             if task.skips_gaps:
                 weights[part] *= staged[column] < limits[column]
@@ -66,9 +64,7 @@ def _pieces(batch: Batch, variable: int) -> Iterator[tuple[slice, np.ndarray]]:
         yield slice(start, start + PIECE), codes
 
 
-def variables_with_gaps(batch: Batch, missing: str, names: Sequence[Name]) -> set[int]:
-    if missing == "raise":
-        return set()  # staging finds them, without a pass of its own
+def variables_with_gaps(batch: Batch) -> set[int]:
     return {
         variable
         for variable, column in enumerate(batch.columns)
@@ -85,9 +81,9 @@ def complete_rows(batch: Batch, variables: Iterable[int]) -> np.ndarray:
     return complete
 
 
-def weight(span: Span) -> int | float:
-    weights, keep = span.batch.weights, span.keep
+def weight(batch: Batch) -> int | float:
+    weights, keep = batch.weights, batch.keep
     if weights is None:
-        return span.batch.rows if keep is None else int(np.count_nonzero(keep))
+        return batch.rows if keep is None else int(np.count_nonzero(keep))
     with np.errstate(over="ignore"):
         return float((weights if keep is None else weights[keep]).sum(dtype=np.float64))

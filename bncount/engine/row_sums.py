@@ -47,7 +47,7 @@ def row_sums(
                     for panel, table in zip(panels, tables, strict=True)
                 ]
             sums = np.empty(batch.rows)
-            for spans in cut([Span(batch, 0, batch.rows, None)], _run_rows(batch, steps)):
+            for spans in cut([Span(batch, 0, batch.rows)], _run_rows(batch, steps)):
                 yield [(replace(task, spans=spans), table) for task, table in steps], sums
 
     for span, sums in parallel_map(_sum_run, runs()):

@@ -1,6 +1,7 @@
 """Turns a stream of batches into independent tasks."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -46,25 +47,21 @@ def rounds(batches: Iterable[Batch], families: tuple[Family, ...]) -> Iterator[l
 
 
 def round_tasks(
-    batches: list[Batch],
-    families: tuple[Family, ...],
-    names: Sequence[Name],
-    missing: str,
-    device: Any,
-) -> tuple[list[Task], int | float]:
-    """Return the tasks that count these batches, and the rows or weight that they count."""
+    batches: list[Batch], families: tuple[Family, ...], names: Sequence[Name], device: Any
+) -> list[Task]:
+    """Each family counts the rows that a batch keeps, and in which it has no gap."""
     sizes = batches[-1].sizes
     held = host_rows if batches[0].device is None else device_rows
-    gaps = frozenset().union(*(held.variables_with_gaps(b, missing, names) for b in batches))
+    gaps = frozenset().union(*(batch.gaps for batch in batches))
     rows = sum(batch.rows for batch in batches)
     device = batches[0].device or device_for(device, rows * len(sizes))
     lanes = _lanes(batches[-1])
 
-    def spans(required: frozenset[int]) -> list[Span]:
-        return [
-            Span(b, 0, b.rows, held.complete_rows(b, required) if required else None)
-            for b in batches
-        ]
+    def spans(required: frozenset[int] = frozenset()) -> list[Span]:
+        kept = (
+            replace(b, keep=held.complete_rows(b, required)) if required else b for b in batches
+        )
+        return [Span(batch, 0, batch.rows) for batch in kept]
 
     def tasks(chosen: Sequence[int], spare: frozenset[int], over: list[Span]) -> Iterator[Task]:
         layout = Layout(tuple(families[f] for f in chosen), _with_spare(sizes, spare))
@@ -75,18 +72,16 @@ def round_tasks(
                 yield Task(panel, chosen, run, names, sizes, gaps, device)
 
     everything = range(len(families))
-    counted = spans(gaps if missing == "drop" else frozenset())
-    total = sum(map(held.weight, counted))
-    if missing != "available" or not gaps:
-        return list(tasks(everything, frozenset(), counted)), total
+    if not any(batch.gaps and batch.keep is None for batch in batches):
+        return list(tasks(everything, frozenset(), spans()))
     # Missing cells go to a spare state. Where that would swell a large table, the family
     # is counted apart, on its complete rows.
     swollen = Layout(families, _with_spare(sizes, gaps)).cells
     apart = {f for f in everything if swollen[f] > PANEL_CELLS and gaps.intersection(families[f])}
-    found = list(tasks([f for f in everything if f not in apart], gaps, counted))
+    found = list(tasks([f for f in everything if f not in apart], gaps, spans()))
     for f in apart:
         found += tasks([f], frozenset(), spans(gaps.intersection(families[f])))
-    return found, total
+    return found
 
 
 def default_device() -> Any:

@@ -17,7 +17,6 @@ class Span(NamedTuple):
     batch: Batch
     start: int
     stop: int
-    keep: Any  # a boolean array of which of the batch's rows count; None for all
 
 
 class Block(NamedTuple):
@@ -58,7 +57,7 @@ def cut(spans: Sequence[Span], most_rows: int) -> Iterator[list[Span]]:
         start = span.start
         while start < span.stop:
             stop = min(span.stop, start + room)
-            run.append(Span(span.batch, start, stop, span.keep))
+            run.append(Span(span.batch, start, stop))
             start, room = stop, room - (stop - start)
             if not room:
                 yield run

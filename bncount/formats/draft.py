@@ -9,10 +9,9 @@ import numpy as np
 from bncount.core.errors import DataError, naming, preview
 from bncount.core.graph import Graph
 from bncount.core.labels import declared_labels
-from bncount.core.limits import MAX_CELLS
+from bncount.core.limits import MAX_CELLS, MOST_PARENTS
 from bncount.formats.numbers import numbers, probability_rows, word_count
 from bncount.formats.spans import NOT_UTF8, UNDECODED, Span, fault
-from bncount.models.from_rows import MOST_PARENTS
 from bncount.models.model import ROW_SUM_TOLERANCE, Model
 
 

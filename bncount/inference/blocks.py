@@ -173,5 +173,7 @@ def check_size(shape: Sequence[int]) -> None:
     if (cells := math.prod(shape)) > MAX_PRODUCT_CELLS:
         raise DataError(
             f"the exact answer needs a table of {spelled_cells(cells)} over {len(shape)} variables,"
-            " and the limit is 2^28; observe more variables, or ask for fewer"
+            " and the limit is 2^28",
+            "observe more variables",
+            "ask for fewer",
         )

@@ -17,7 +17,6 @@ from bncount.kernels.cover import pack
 
 Result = TypeVar("Result")
 
-MOST_AXES = 52  # NumPy's einsum has this many subscripts
 GROUP_WIDTH = 16
 PANEL_GROUPS = 64
 PANEL_CELLS = 2**19

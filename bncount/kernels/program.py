@@ -7,14 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bncount.core.layout import strides_of
-from bncount.kernels.plan import (
-    GROUP_WIDTH,
-    MOST_AXES,
-    PAGE_CELLS,
-    PANEL_GROUPS,
-    Panel,
-    once_per_panel,
-)
+from bncount.core.limits import MOST_AXES
+from bncount.kernels.plan import GROUP_WIDTH, PAGE_CELLS, PANEL_GROUPS, Panel, once_per_panel
 
 AXES_PER_PASS = 4
 NOWHERE = 2**31  # an offset past every table, for the groups that pad a step

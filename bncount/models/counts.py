@@ -10,7 +10,7 @@ import numpy as np
 
 from bncount.core.alignment import Alignment, Vocabularies
 from bncount.core.display import counted
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, check_finite, preview
 from bncount.core.flat_tables import NodeTables
 from bncount.core.graph import Graph, in_only_one
 from bncount.core.labels import Name, OpenStates, States
@@ -25,11 +25,6 @@ Options: TypeAlias = frozenset[tuple[str, Any]]
 # A bound on the relative error of a weighted cell: 2**20 additions, each rounded to 53 bits.
 _ROUNDING = 2.0**-33
 _MANY_STATES = 128  # from here on, lining up a node's labels is most of an addition
-
-
-def check_finite(*totals: Any) -> None:
-    if not all(np.isfinite(total).all() for total in totals):
-        raise DataError("the weights sum to more than float64 can hold; scale them down")
 
 
 class _Pending(NamedTuple):

@@ -5,12 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bncount.core.errors import DataError, check_choice
 from bncount.core.flat_tables import Tables
 from bncount.core.table import Table
-from bncount.data.sources.dataset import Dataset
+from bncount.data.reading import Reading, Unknown
 from bncount.models.counts import Counts
-from bncount.models.from_rows import NoRowsError, Request, Unknown, without_available
 from bncount.models.log_prob import log_prob, total_log_prob
 from bncount.models.posteriors import query
 from bncount.models.scores import log_likelihood
@@ -37,22 +35,11 @@ class Distribution(Tables):
                 raise TypeError("weights= applies to rows, not Counts; pass it to count()")
             data._check_whole_rows()
             return log_likelihood(self._cells_of(data), self._cells)
-        check_choice("missing", missing, "sum", "drop", "raise")
-        # Counting is faster, above all on a GPU, but it cannot sum gaps out.
-        has_no_gaps = isinstance(data, Dataset) and not data._gaps and unknown == "raise"
-        if missing == "sum" and not has_no_gaps:
-            return total_log_prob(self, data, weights, unknown, progress)
-        try:
-            choice = "raise" if missing == "sum" else missing
-            request = Request(self._structure, self._states, weights, choice, unknown)
-            _, cells, n_rows, _ = request.run(data, progress)
-        except NoRowsError:
-            if missing == "sum":
-                return 0.0
-            raise
-        except DataError as error:
-            raise without_available(error) from None
-        return log_likelihood(cells, self._cells) - n_rows * self._log_total
+        policies = "sum", "drop", "raise"
+        reading = Reading(
+            self._structure.nodes, self._states, weights, missing, unknown, progress, policies
+        )
+        return total_log_prob(self, data, reading)[0]
 
     def log_prob(
         self, data: Any, *, unknown: Unknown = "raise", progress: bool | None = None

@@ -1,41 +1,32 @@
-"""From a graph and data to Counts."""
+"""From rows to Counts: a first count, and an update that reads its rows in the same way."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from operator import iadd
-from typing import Any, Literal, NamedTuple, TypeAlias, cast
+from typing import Any
 
-import numpy as np
-
-from bncount.core.alignment import Vocabularies
-from bncount.core.cliques import Cliques
-from bncount.core.errors import DataError, check_choice, preview, warn_of_data
+from bncount.core.errors import DataError, NoRowsError, Remedy, preview, warn_of_data
 from bncount.core.flat_tables import known_states
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name, StatesLike
-from bncount.core.layout import occurring
-from bncount.core.limits import MAX_CELLS, check_table_sizes
-from bncount.core.reindex import Move, assemble, move_between, reindex
-from bncount.data.batches import Batch, BatchReader
-from bncount.data.coding.codebook import Codebook
-from bncount.data.sources.distributed import cluster_engine
+from bncount.core.limits import MAX_CELLS, MOST_PARENTS, check_table_sizes
+from bncount.data.reading import Missing, Reading, Unknown
 from bncount.data.wanted import AllBut
 from bncount.data.weights import names_a_column
-from bncount.engine.totals import count_families
-from bncount.kernels.plan import MOST_AXES
-from bncount.models.counts import Counts, check_finite
-from bncount.passes.clusters import columns_to_read, reduce_partitions
+from bncount.models.counts import Counts, Options
+from bncount.passes.family_tables import FamilyTables
+from bncount.passes.reduce import reduce
 
-Missing: TypeAlias = Literal["raise", "drop", "available"]
-Unknown: TypeAlias = Literal["raise", "missing"]
-
-MOST_PARENTS = MOST_AXES - 2
-_DEFAULTS: set[tuple[str, Any]] = {("missing", "raise"), ("unknown", "raise")}
+_POLICIES = "raise", "drop", "available"
+_UNWEIGHTED = Remedy("pass weights=None", "pass --unweighted")
 
 
-class NoRowsError(DataError):
-    """Nothing was counted."""
+class _AsInFit:
+    def __repr__(self) -> str:
+        return "<as in the fit>"
+
+
+AS_IN_FIT: Any = _AsInFit()
 
 
 def count(
@@ -65,186 +56,48 @@ def count(
         max_cells: The largest table allowed.
         progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
     """
-    check_choice("missing", missing, "raise", "drop", "available")
-    declared = known_states(graph, states)
-    graph = as_graph(graph)
-    request = graph_request(graph, declared, weights, missing, unknown, max_cells)
-    return request.as_counts(request.run(data, progress))
+    declared, graph = known_states(graph, states), as_graph(graph)
+    reading = graph_reading(graph, declared, weights, missing, unknown, max_cells, progress)
+    return counts_of(graph, data, reading)
 
 
-class Counted(NamedTuple):
-    vocabularies: Vocabularies
-    cells: np.ndarray
-    n_rows: int | float
-    moves: list[Move | None]  # from the codes of the pass to the final states
-
-
-class Tally(NamedTuple):
-    """Counts by code. Which labels are states, and their types and order, depend on all rows."""
-
-    codebooks: list[Codebook]
-    tables: list[np.ndarray]  # none if there were no rows
-    n_rows: int | float
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(len(book.labels) for book in self.codebooks)
-
-
-@dataclass(frozen=True)
-class Request:
-    """The steps of a count, which a cluster runs in different processes."""
-
-    structure: Graph | Cliques
-    declared: Mapping[Name, Sequence[Label]]
-    weights: Any
-    missing: str
-    unknown: str
-    check_sizes: Callable[[tuple[int, ...]], None] | None = None  # refuses too many states
-    columns: AllBut | None = None  # if some nodes may have none
-
-    def run(self, data: Any, progress: bool | None) -> Counted:
-        check_choice("unknown", self.unknown, "raise", "missing")
-        nodes = self.structure.nodes
-        check_declared(self.structure, self.declared)
-        self._check(tuple(len(self.declared.get(node, "?")) for node in nodes))
-        if cluster_engine(data) is None:
-            return self.finish(self.tally(data, progress))
-        present = nodes if self.columns is None else self.columns.among(list(data.columns))
-        columns = columns_to_read([node for node in nodes if node in present], self.weights)
-        return self.finish(reduce_partitions(data, columns, self.tally, self.merge))
-
-    def tally(self, data: Any, progress: bool | None = False) -> Tally:
-        nodes, families = self.structure.nodes, self.structure._families
-        reader = BatchReader(
-            data,
-            self.columns or nodes,
-            self.declared,
-            weights=self.weights,
-            missing=self.missing,
-            unknown=self.unknown,
-            progress=progress,
-        )
-        tables, n_rows = count_families(self.within_limit(reader), families, nodes, self.missing)
-        return Tally(reader.codebooks, tables, n_rows)
-
-    def merge(self, first: Tally, later: Tally) -> Tally:
-        """The tally that reading both in turn would give. It uses up both."""
-        if not (first.tables and later.tables):
-            return first if first.tables else later
-        kept = [list(range(size)) for size in first.sizes]
-        added = list(map(Codebook.absorb, first.codebooks, later.codebooks))
-        self._check(first.sizes)
-        every = [list(range(size)) for size in first.sizes]
-        ours = self._moved(first.tables, list(map(move_between, kept, every)))
-        theirs = self._moved(later.tables, list(map(move_between, added, every)))
-        with np.errstate(over="ignore"):  # Counts refuses an infinite sum
-            tables = list(map(iadd, ours, theirs))
-        return Tally(first.codebooks, tables, first.n_rows + later.n_rows)
-
-    def finish(self, tally: Tally) -> Counted:
-        books, tables, n_rows = tally
-        if not n_rows:
-            raise no_rows_error(bool(tables), self.weights is not None, self.missing)
-        check_finite(n_rows)
-        final, moves = {}, []
-        # With "drop" it is as if the dropped rows were never there.
-        counted = self._occurring(tables) if self.missing == "drop" else {}
-        for v, book in enumerate(books):
-            final[book.name], move = book.finish(counted.get(v))
-            moves.append(move)
-        return Counted(final, assemble(tables, self.structure._families, moves), n_rows, moves)
-
-    def as_counts(self, counted: Counted) -> Counts:
-        """The counts remember how they were read, for a later update."""
-        options: set[tuple[str, Any]] = {
-            ("missing", self.missing),
-            ("unknown", self.unknown),
-        } - _DEFAULTS
-        if self.weights is not None:
-            options.add(("weights", self.weights if names_a_column(self.weights) else None))
-        return Counts(cast(Graph, self.structure), *counted[:3], frozenset(options))
-
-    def _check(self, sizes: tuple[int, ...]) -> None:
-        if self.check_sizes:
-            self.check_sizes(sizes)
-
-    def within_limit(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        checked = None
-        for batch in batches:
-            if batch.sizes != checked:
-                self._check(checked := batch.sizes)
-                if isinstance(self.structure, Graph):
-                    _check_parents(self.structure)
-            yield batch
-
-    def _occurring(self, tables: list[np.ndarray]) -> dict[int, np.ndarray]:
-        """For each variable, mark the codes that were counted."""
-        marks = {}
-        for family, table in zip(self.structure._families, tables, strict=True):
-            for axis, v in enumerate(family):
-                if v not in marks:
-                    marks[v] = occurring(np.moveaxis(table, axis, -1))
-        return marks
-
-    def _moved(self, tables: list[np.ndarray], moves: list[Move | None]) -> list[np.ndarray]:
-        """Replaces each table in turn, so that only one is held twice."""
-        if any(moves):
-            for position, family in enumerate(self.structure._families):
-                tables[position] = reindex(tables[position], [moves[v] for v in family])
-        return tables
-
-
-def graph_request(
+def graph_reading(
     graph: Graph,
-    declared: Mapping[Name, Sequence[Label]],
+    states: Mapping[Name, Sequence[Label]],
     weights: Any,
     missing: str,
     unknown: str,
     max_cells: int,
-) -> Request:
-    check_sizes = partial(check_table_sizes, graph, max_cells=max_cells)
-    return Request(graph, declared, weights, missing, unknown, check_sizes)
+    progress: bool | None,
+) -> Reading:
+    check = partial(_check_sizes, graph, max_cells)
+    return Reading(
+        graph.nodes, states, weights, missing, unknown, progress, _POLICIES, check_sizes=check
+    )
 
 
-def check_declared(graph: Graph | Cliques, declared: Mapping[Name, Any]) -> None:
-    """States may cover more than the graph, but a near miss of a node is a typo."""
-    spare = [name for name in declared if name not in graph._positions]
-    if spare and any(node not in declared for node in graph.nodes):
-        raise DataError(
-            f"states= names {preview(spare)}, not among the graph's nodes {preview(graph.nodes)}"
-        )
+def counts_of(graph: Graph, data: Any, reading: Reading) -> Counts:
+    cells, vocabularies, n_rows = reduce(data, reading, partial(FamilyTables, graph._families))
+    return Counts(graph, vocabularies, cells, n_rows, remembered(reading))
 
 
-def _check_parents(graph: Graph) -> None:
-    """Only parents with one state get this far."""
+def remembered(reading: Reading) -> Options:
+    """What a later update needs in order to read its rows in the same way."""
+    policies = {"missing": reading.missing, "unknown": reading.unknown}
+    options: set[tuple[str, Any]] = {pair for pair in policies.items() if pair[1] != "raise"}
+    if reading.weights is not None:
+        options.add(("weights", reading.weights if names_a_column(reading.weights) else None))
+    return frozenset(options)
+
+
+def _check_sizes(graph: Graph, max_cells: int, _: Sequence[Name], sizes: tuple[int, ...]) -> None:
+    check_table_sizes(graph, tuple(size or 1 for size in sizes) if 0 in sizes else sizes, max_cells)
     *parents, node = max(graph._families, key=len)
-    if len(parents) > MOST_PARENTS:
+    if len(parents) > MOST_PARENTS and all(sizes):
         raise DataError(
-            f"{graph.nodes[node]!r} has {len(parents)} parents, over the limit of {MOST_PARENTS};"
-            " remove those that have only one state"
+            f"{graph.nodes[node]!r} has {len(parents)} parents, over the limit of {MOST_PARENTS}",
+            "remove those that have only one state",
         )
-
-
-def no_rows_error(any_read: bool, weighted: bool, missing: str) -> NoRowsError:
-    if not any_read:
-        return NoRowsError("the data has no rows")
-    causes = ["a missing cell"] * (missing == "drop") + ["the weight 0"] * weighted
-    return NoRowsError(f"no rows are left to count: each has {' or '.join(causes)}")
-
-
-def without_available(error: DataError) -> DataError:
-    """The readers suggest remedies for missing cells that only `count` and `fit` can use."""
-    error.args = (str(error).partition(", or missing='available'")[0],)
-    return error
-
-
-class _AsInFit:
-    def __repr__(self) -> str:
-        return "<as in the fit>"
-
-
-AS_IN_FIT: Any = _AsInFit()
 
 
 def updated(
@@ -259,25 +112,24 @@ def updated(
     """The options that are given hold for these rows only. With no rows, it is `counts` itself."""
     missing = _earlier_policy(counts, "missing") if missing is AS_IN_FIT else missing
     unknown = _earlier_policy(counts, "unknown") if unknown is AS_IN_FIT else unknown
-    check_choice("missing", missing, "raise", "drop", "available")
     is_remembered, graph = weights is AS_IN_FIT, counts.graph
     weights = _earlier_weights(counts) if is_remembered else weights
-    request = graph_request(graph, counts._states_so_far(), weights, missing, unknown, max_cells)
+    states = counts._states_so_far()
+    reading = graph_reading(graph, states, weights, missing, unknown, max_cells, progress)
     if missing == "available":
         remedy = "rename its column or, if there is none, leave those out or add one of nulls"
-        known = [*graph.nodes, *(value for name, value in counts._options if name == "weights")]
-        columns = AllBut(graph.nodes, known, graph._positions, (), remedy)
-        request = replace(request, columns=columns)
+        known = [*graph.nodes, *_earlier(counts, "weights")]
+        reading = replace(reading, columns=AllBut(graph.nodes, known, states, remedy=remedy))
     try:
-        return counts + Counts(graph, *request.run(data, progress)[:3])
+        cells, vocabularies, n_rows = reduce(data, reading, partial(FamilyTables, graph._families))
     except NoRowsError:
         return counts
     except DataError as error:
         if is_remembered and weights is not None and error.absent == (weights,):
-            error.args = (
-                f"{error}. The fit took its weights from it; to go without, pass weights=None",
-            )
+            cause = f"{error.cause}. The fit took its weights from it"
+            error.reworded(cause, _UNWEIGHTED)
         raise
+    return counts + Counts(graph, vocabularies, cells, n_rows)
 
 
 def _earlier(counts: Counts, option: str) -> list[Any]:
@@ -295,12 +147,14 @@ def _earlier_weights(counts: Counts) -> Any:
     columns = [name for name in earlier if name is not None]
     if len(columns) > 1:
         raise DataError(
-            f"the earlier rows were weighted by the columns {preview(columns)}; name one in"
-            " weights=, or pass weights=None"
+            f"the earlier rows were weighted by the columns {preview(columns)}",
+            "name one in weights=",
+            _UNWEIGHTED,
         )
     if earlier and not columns:
         warn_of_data(
-            "the earlier rows had an array of weights, and each new row is counted once; give"
-            " their weights in weights=, or pass weights=None"
+            "the earlier rows had an array of weights, and each new row is counted once",
+            "give their weights in weights=",
+            _UNWEIGHTED,
         )
     return columns[0] if columns else None

@@ -1,47 +1,83 @@
 """The log-probability of each row of some data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from operator import add
 from typing import Any
 
 import numpy as np
 
-from bncount.core.errors import DataError, check_choice
+from bncount.core.errors import DataError, NoRowsError
 from bncount.core.flat_tables import Tables
 from bncount.core.graph import Graph
+from bncount.core.labels import Name
 from bncount.core.memory import slices_of
-from bncount.data.batches import Batch, BatchReader
+from bncount.core.reindex import Moves
+from bncount.data.batches import Batch
 from bncount.data.coding.coded import code_dtype
 from bncount.data.device.chunks import on_host
-from bncount.data.sources.distributed import cluster_engine
-from bncount.data.wanted import EachRow
+from bncount.data.reading import Reading
+from bncount.data.sources.dataset import Dataset
 from bncount.engine.row_sums import row_sums
 from bncount.inference.blocks import log_evidence
 from bncount.inference.pruning import needed_tables
 from bncount.inference.undirected import every_table
-from bncount.passes.clusters import columns_to_read, reduce_partitions
+from bncount.models.scores import log_likelihood
+from bncount.passes.family_tables import FamilyTables
+from bncount.passes.reduce import Statistic, each_batch, reduce
 
 _GAP_CELLS = 2**26  # of the rows whose gaps are summed out in one call
 
 
 def log_prob(model: Tables, data: Any, unknown: str, progress: bool | None) -> np.ndarray:
-    parts = [logs for _, logs in scored_batches(model, data, None, unknown, progress)]
+    parts = list(log_probs(model, data, unknown, progress))
     return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0), *parts])
 
 
-def total_log_prob(
-    model: Tables, data: Any, weights: Any, unknown: str, progress: bool | None = False
-) -> float:
-    if cluster_engine(data):
-        tables = Tables(model._structure, model.states, model._cells)  # without a model's counts
-        tables._log_total = model._log_total
-        of_rows = partial(total_log_prob, tables, weights=weights, unknown=unknown)
-        return reduce_partitions(
-            data, columns_to_read(model._structure.nodes, weights), of_rows, add
-        )
-    batches = scored_batches(model, data, weights, unknown, progress)
-    return sum((weighted_total(logs, batch.weights) for batch, logs in batches), 0.0)
+def log_probs(
+    model: Tables, data: Any, unknown: str, progress: bool | None
+) -> Iterator[np.ndarray]:
+    """Yield the log-probabilities of some rows at a time, in bounded memory."""
+    nodes, states = model._structure.nodes, model.states
+    reading = Reading(nodes, states, unknown=unknown, progress=progress, answers_rows=True)
+    return (logs for _, logs in _scored(model, each_batch(data, reading)))
+
+
+def total_log_prob(model: Tables, data: Any, reading: Reading) -> tuple[float, int | float]:
+    """Return the log-likelihood, and the number or weight of the rows."""
+    # Counting is faster, above all on a GPU, but it cannot sum gaps out.
+    has_no_gaps = isinstance(data, Dataset) and not data._gaps and reading.unknown == "raise"
+    try:
+        if reading.missing == "sum" and not has_no_gaps:
+            tables = Tables(model._structure, model.states, model._cells)  # without any counts
+            tables._log_total = model._log_total
+            total, _, n_rows = reduce(data, reading, partial(_Total, tables))
+            return total, n_rows
+        counting = replace(reading, missing="raise") if reading.missing == "sum" else reading
+        cells, _, n_rows = reduce(data, counting, partial(FamilyTables, model._structure._families))
+    except NoRowsError:
+        if reading.missing == "sum":
+            return 0.0, 0
+        raise
+    return log_likelihood(cells, model._cells) - n_rows * model._log_total, n_rows
+
+
+class _Total(Statistic[float]):
+    """The weighted sum of the rows' log-probabilities."""
+
+    def __init__(self, model: Tables, names: Sequence[Name]) -> None:
+        self._model, self._total = model, 0.0
+
+    def add(self, batches: Iterator[Batch]) -> None:
+        scored = _scored(self._model, batches)
+        self._total = sum((weighted_total(logs, batch.weights) for batch, logs in scored), 0.0)
+        del self._model  # a cluster need not send it back
+
+    def merge(self, later: "_Total", moves: Moves, sizes: tuple[int, ...]) -> None:
+        self._total += later._total
+
+    def finish(self, moves: Moves) -> float:
+        return self._total
 
 
 def weighted_total(logs: np.ndarray, weights: Any) -> float:
@@ -51,31 +87,16 @@ def weighted_total(logs: np.ndarray, weights: Any) -> float:
     return float((np.where(weights > 0, logs, 0) * weights).sum())  # 0 x -inf is 0
 
 
-def scored_batches(
-    model: Tables, data: Any, weights: Any, unknown: str, progress: bool | None
-) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Yield each batch with the log-probabilities of its rows, in bounded memory."""
-    check_choice("unknown", unknown, "raise", "missing")
-    nodes = model._structure.nodes
-    reader = BatchReader(
-        data,
-        EachRow(nodes),
-        model.states,
-        weights=weights,
-        missing="available",
-        unknown=unknown,
-        progress=progress,
-    )
+def _scored(model: Tables, batches: Iterator[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
     with np.errstate(divide="ignore"):
         log_cells = np.log(model._cells)
     log_cells[: model._layout.offsets[1]] -= model._log_total  # each row has one of these cells
     done = 0
-    for batch, logs in row_sums(reader, model._layout, log_cells, nodes):
+    for batch, logs in row_sums(batches, model._layout, log_cells, model._structure.nodes):
         if any(column.gaps for column in batch.columns):
             _sum_gaps_out(model, batch, logs, done)
         done += batch.rows
         yield batch, logs
-    reader.review()
 
 
 def _sum_gaps_out(model: Tables, batch: Batch, logs: np.ndarray, first_row: int) -> None:
@@ -93,6 +114,6 @@ def _sum_gaps_out(model: Tables, batch: Batch, logs: np.ndarray, first_row: int)
             most = rows[(codes < 0).sum(axis=0).argmax()] + first_row
             raise DataError(
                 f"some row has too many linked gaps, most likely row {most:,} (counting from 0):"
-                f" {str(error).partition(';')[0]}. Leave such rows out; log_likelihood takes"
-                " missing='drop'"
+                f" {error.cause}",
+                "leave such rows out; log_likelihood takes missing='drop'",
             ) from None

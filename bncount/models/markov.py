@@ -13,9 +13,9 @@ from bncount.core.errors import DataError, preview
 from bncount.core.flat_tables import Tables
 from bncount.core.labels import Label, Name, States
 from bncount.core.layout import Layout, flatten, holders_of, shared_layout
+from bncount.core.limits import MOST_AXES
 from bncount.core.table import Table
 from bncount.inference.undirected import check_density, log_partition
-from bncount.kernels.plan import MOST_AXES
 from bncount.models.distribution import Distribution
 
 _MOST_VARIABLES = MOST_AXES - 1

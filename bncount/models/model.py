@@ -15,12 +15,13 @@ from bncount.core.labels import LabelIndex, Name, States, StatesLike, declared_s
 from bncount.core.layout import flatten, occurring
 from bncount.core.limits import MAX_CELLS
 from bncount.core.table import Table
+from bncount.data.reading import Missing, Unknown
 from bncount.data.sources.dataset import Dataset
 from bncount.engine.normalize import normalized
 from bncount.engine.sample import Sampler, brood_cells
 from bncount.models.counts import Counts
 from bncount.models.distribution import Distribution
-from bncount.models.from_rows import AS_IN_FIT, Missing, Unknown, count, updated
+from bncount.models.from_rows import AS_IN_FIT, count, updated
 from bncount.models.posteriors import Impossible, predict, predict_proba
 from bncount.models.priors import Prior, checked_prior, pseudo_counts
 

@@ -11,10 +11,10 @@ from bncount.core.flat_tables import NodeTables, Tables
 from bncount.core.labels import Label, LabelIndex, Name, is_missing
 from bncount.core.table import Table
 from bncount.data.coding.coded import code_dtype
+from bncount.data.reading import Unknown
 from bncount.inference.blocks import map_blocks, posteriors
 from bncount.inference.queries import joint_posterior
 from bncount.inference.undirected import undirected_posterior
-from bncount.models.from_rows import Unknown
 from bncount.passes.reach import batches_in_reach
 
 Impossible: TypeAlias = Literal["raise", "marginal"]

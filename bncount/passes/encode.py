@@ -1,36 +1,43 @@
-"""From any data to a Dataset."""
+"""From any data to a Dataset: the statistic that keeps every row."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from bncount.core.errors import DataError
-from bncount.core.labels import StatesLike, declared_states
-from bncount.data.batches import BatchReader
-from bncount.data.chunk import find_columns
+from bncount.core.labels import Name, StatesLike, declared_states
+from bncount.core.reindex import Moves
+from bncount.data.batches import Batch
 from bncount.data.coding.coded import code_dtype, move_codes
+from bncount.data.reading import Reading
 from bncount.data.sources.dataset import Dataset
+from bncount.data.wanted import find_columns
+from bncount.passes.reduce import Statistic, reduce_here
 
 
 def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
     """Encode every column of `data` once, to count it many times. Missing cells become -1."""
     declared = declared_states(states)
-    reader = BatchReader(data, None, declared, missing="available", unknown="raise", to_host=True)
-    blocks = []
-    for batch in reader:
-        block = np.empty((len(batch.columns), batch.rows), code_dtype(max(batch.sizes, default=0)))
-        for column, out in zip(batch.columns, block, strict=True):
-            column.write_all(out)
-        blocks.append(block)
-    if not blocks or not reader.codebooks:
-        raise DataError("the data has no rows")
-    find_columns([book.name for book in reader.codebooks], list(declared))
+    reading = Reading(None, declared, to_host=True)
+    codes, vocabularies, _ = reduce_here(data, reading, lambda names: _AllRows(names, declared))
+    return Dataset(codes.T, {name: own.states for name, own in vocabularies.items()})
 
-    codes = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
-    final = {}
-    for book, row in zip(reader.codebooks, codes, strict=True):
-        vocabulary, move = book.finish()
-        final[book.name] = vocabulary.states
-        if move:
-            move_codes(row, move, gaps=True)
-    return Dataset(codes.T, final)
+
+class _AllRows(Statistic[np.ndarray]):
+    def __init__(self, names: Sequence[Name], declared: Any) -> None:
+        find_columns(names, list(declared))
+        self._blocks: list[np.ndarray] = []
+
+    def add(self, batches: Iterator[Batch]) -> None:
+        for batch in batches:
+            block = np.empty((len(batch.columns), batch.rows), code_dtype(max(batch.sizes)))
+            for column, out in zip(batch.columns, block, strict=True):
+                column.write_all(out)
+            self._blocks.append(block)
+
+    def finish(self, moves: Moves) -> np.ndarray:
+        codes = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks, axis=1)
+        for column, move in zip(codes, moves, strict=True):
+            if move:
+                move_codes(column, move, gaps=True)
+        return codes

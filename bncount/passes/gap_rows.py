@@ -1,138 +1,188 @@
-"""EM's one pass over the data. It counts what is observed, and sets aside the rows with gaps."""
+"""The statistic behind EM: each family's counts where it is complete, and the rows with gaps."""
 
 import pickle
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import closing
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from bncount.core.graph import Graph
-from bncount.core.labels import Label, Name
+from bncount.core.labels import Name
+from bncount.core.layout import Family, flatten
 from bncount.core.memory import slices_of
-from bncount.core.reindex import Move
-from bncount.data.batches import Batch, BatchReader
-from bncount.data.coding.codebook import Codebook
+from bncount.core.reindex import Move, Moves, add_earlier, reindex
+from bncount.data.batches import Batch
 from bncount.data.coding.coded import staged
-from bncount.data.wanted import AllBut
-from bncount.data.weights import names_a_column
 from bncount.engine.code_matrix import CodeMatrix, collapsed, joined
-from bncount.engine.host_rows import complete_rows, variables_with_gaps
-from bncount.engine.totals import count_families
-from bncount.models.counts import Counts
-from bncount.models.from_rows import Tally, Unknown, graph_request
+from bncount.engine.host_rows import complete_rows
+from bncount.passes.family_tables import FamilyTables
+from bncount.passes.reduce import Statistic
 
 # Limits on a block. A longer one shares more work among its rows.
 _BLOCK_ROWS = 2**18
 _BLOCK_CELLS = 2**25
+_MEMORY_BYTES = 2**26  # of all the blocks; more go to a temporary file
 
 
-class Reading(NamedTuple):
-    """How to read the data, as in `count`."""
+class GapBlocks:
+    """Blocks of rows with gaps. The code 0 is a gap, and the others are 1 higher than usual."""
 
-    graph: Graph
-    declared: Mapping[Name, Sequence[Label]]
-    hidden: Collection[Name]
-    singled_out: Collection[Name]  # by a `states=` that leaves other nodes out
-    weights: Any
-    unknown: Unknown
-    max_cells: int
-
-    def columns(self) -> AllBut:
-        """A node with declared states may have no column."""
-        names = [node for node in self.graph.nodes if node not in self.hidden]
-        named = [self.weights] if names_a_column(self.weights) else []
-        wanted, optional = list(dict.fromkeys(names + named)), self.declared.keys() - named
-        return AllBut(wanted, [*wanted, *self.hidden], optional, self.singled_out)
-
-
-class GapRows:
-    """Blocks of rows with gaps, kept in `file`. The code 0 is a gap, and the others are 1 higher.
-
-    `check` sees the first rows at once, so that it can refuse them before the pass is over.
-    """
-
-    def __init__(self, file: IO[bytes], check: Callable[[CodeMatrix], None]) -> None:
-        self._file, self._check = file, check
+    def __init__(self, may_spill: bool = True) -> None:
+        self.is_whole = True  # false if the rows had to be given up, for want of a file
+        self._may_spill = may_spill
+        self._blocks: list[CodeMatrix | int] = []  # each one, or its place in the file
         self._pending: list[CodeMatrix] = []
-        self._places: list[int] = []
-        self._moves: list[Move | None] = []
-        self._sizes: tuple[int, ...] = ()
+        self._file: IO[bytes] | None = None
+        self._bytes = 0
+        self._moves: Moves = []  # for those in the file
+        self._sizes: tuple[int, ...] = ()  # before those moves
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._blocks)
 
-    def __getitem__(self, block: int) -> CodeMatrix:
-        self._file.seek(self._places[block])
-        codes, weights = pickle.load(self._file)
-        return CodeMatrix(codes, self._sizes, weights).moved(self._moves)
+    def __getitem__(self, number: int) -> CodeMatrix:
+        block = self._blocks[number]
+        if isinstance(block, CodeMatrix):
+            return block
+        assert self._file
+        self._file.seek(block)
+        return replace(pickle.load(self._file), sizes=self._sizes).moved(self._moves)
 
-    def read(self, data: Any, reading: Reading, progress: bool | None) -> Counts:
-        """Keep the rows that have gaps. Return each family's counts where it has none."""
-        graph, declared, *_, weights, unknown, max_cells = reading
-        books = [Codebook(node, declared.get(node), "available", unknown) for node in graph.nodes]
-        request = graph_request(graph, declared, weights, "available", unknown, max_cells)
-        batches = request.within_limit(_batches(data, reading, books, progress))
-        counted = count_families(map(self._add, batches), graph._families, graph.nodes, "available")
-        finished = request.finish(Tally(books, *counted))
-        counts, counted_moves = request.as_counts(finished), finished.moves
+    def add(self, rows: CodeMatrix) -> None:
+        most = block_rows(len(rows.sizes))
+        if self._pending and sum(map(len, self._pending)) + len(rows) > most:
+            self._pending = [collapsed(joined(self._pending))]
+            if 2 * len(self._pending[0]) > most:
+                self._close(self._pending.pop())
+        self._pending += [rows] * self.is_whole
+
+    def take_all(self) -> list[CodeMatrix]:
+        """Hand over the rows, none of which may be in the file."""
+        rows = [*map(self.__getitem__, range(len(self))), *self._pending]
+        self._blocks, self._pending, self._bytes = [], [], 0
+        return rows
+
+    def collapse(self) -> None:
         if self._pending:
-            self._write(collapsed(joined(self._pending)))
-        self._sizes = tuple(len(book.labels) + 1 for book in books)
-        for move in counted_moves:
-            self._moves.append(move and Move(np.append(0, move.positions + 1), move.size + 1))
-        return counts
+            self._pending = [collapsed(joined(self._pending))]
 
-    def _add(self, batch: Batch) -> Batch:
-        if not (with_gaps := variables_with_gaps(batch, "available", ())):
-            return batch
-        wanted = ~complete_rows(batch, with_gaps)
-        if batch.weights is not None:
-            wanted &= batch.weights > 0
-        most = max(min(_BLOCK_ROWS, _BLOCK_CELLS // len(batch.columns)), 1)
-        for part in slices_of(batch.rows, most):
-            if not wanted[part].any():
-                continue
-            rows = _taken(batch, part, np.flatnonzero(wanted[part]))
-            if not (self._pending or self._places) and len(rows) > 1:
+    def finish(self, sizes: tuple[int, ...], moves: Moves) -> None:
+        """`sizes` and `moves` are those of the usual codes."""
+        self.collapse()
+        if self._pending:
+            self._close(self._pending.pop())
+        self._sizes, self._moves = tuple(size + 1 for size in sizes), shifted(moves)
+        self._blocks = [
+            replace(block, sizes=self._sizes).moved(self._moves)
+            if isinstance(block, CodeMatrix)
+            else block
+            for block in self._blocks
+        ]
+
+    def give_up(self) -> None:
+        self.is_whole, self._blocks, self._pending = False, [], []
+
+    def _close(self, block: CodeMatrix) -> None:
+        self._bytes += block.nbytes
+        if self._bytes <= _MEMORY_BYTES:
+            self._blocks.append(block)
+        elif not self._may_spill:
+            self.give_up()
+        else:
+            if self._file is None:
+                self._file = TemporaryFile()  # noqa: SIM115 - it lasts as long as the blocks
+                weakref.finalize(self, self._file.close)
+            self._blocks.append(self._file.tell())
+            pickle.dump(block, self._file, pickle.HIGHEST_PROTOCOL)
+
+
+def block_rows(variables: int) -> int:
+    return max(min(_BLOCK_ROWS, _BLOCK_CELLS // variables), 1)
+
+
+def shifted(moves: Moves) -> Moves:
+    return [move and Move(np.append(0, move.positions + 1), move.size + 1) for move in moves]
+
+
+def rows_with_gaps(batch: Batch) -> Iterator[CodeMatrix]:
+    """Those that weigh anything, a block at a time, in the codes of `GapBlocks`."""
+    if not batch.gaps:
+        return
+    wanted = ~complete_rows(batch, batch.gaps)
+    if batch.weights is not None:
+        wanted &= batch.weights > 0
+    sizes = tuple(size + 1 for size in batch.sizes)
+    for part in slices_of(batch.rows, block_rows(len(sizes))):
+        if len(positions := np.flatnonzero(wanted[part])):
+            codes = staged(batch.columns, part, np.min_scalar_type(max(sizes)))
+            codes += 1  # a gap wraps round to 0
+            weights = None if batch.weights is None else batch.weights[part].astype(np.float64)
+            rows = CodeMatrix(codes, sizes, weights)
+            yield rows if len(positions) == len(rows) else rows.take(positions)
+
+
+class Incomplete(NamedTuple):
+    cells: np.ndarray  # each family's counts in the rows where it has no gap
+    seen: np.ndarray  # the weight of each state of each node, end to end, in the rows with gaps
+    blocks: GapBlocks
+
+
+class GapRows(Statistic[Incomplete]):
+    """`check` sees the first rows with gaps, so that it can refuse them before the pass is over.
+
+    A cluster has no file that all its processes share, so there `may_spill` is false.
+    """
+
+    def __init__(
+        self,
+        families: tuple[Family, ...],
+        check: Callable[[CodeMatrix], None],
+        may_spill: bool,
+        names: Sequence[Name],
+    ) -> None:
+        self._tables, self._blocks = FamilyTables(families, names), GapBlocks(may_spill)
+        self._check: Callable[[CodeMatrix], None] | None = check
+        self._seen = [np.zeros(0)] * len(names)
+        self._sizes: tuple[int, ...] = ()
+
+    def add(self, batches: Iterator[Batch]) -> None:
+        self._tables.add(map(self._set_aside, batches))
+
+    def shrink(self) -> None:
+        self._blocks.collapse()
+
+    def merge(self, later: "GapRows", moves: Moves, sizes: tuple[int, ...]) -> None:
+        self._tables.merge(later._tables, moves, sizes)
+        self._sizes = sizes
+        self._seen = list(map(add_earlier, self._seen, later._moved_seen(moves)))
+        if not later._blocks.is_whole:
+            self._blocks.give_up()
+        with_gaps = tuple(size + 1 for size in later._sizes)
+        for rows in later._blocks.take_all():
+            self._blocks.add(replace(rows, sizes=with_gaps).moved(shifted(moves)))
+
+    def finish(self, moves: Moves) -> Incomplete:
+        self._blocks.finish(self._sizes, moves)
+        return Incomplete(
+            self._tables.finish(moves), flatten(self._moved_seen(moves)), self._blocks
+        )
+
+    def _set_aside(self, batch: Batch) -> Batch:
+        self._sizes = batch.sizes
+        for rows in rows_with_gaps(batch):
+            if self._check and len(rows) > 1:
                 self._check(rows)
-            if sum(map(len, self._pending)) + len(rows) > most:
-                self._pending = [collapsed(joined(self._pending))]
-                if 2 * len(self._pending[0]) > most:
-                    self._write(self._pending[0])
-            self._pending.append(rows)
+            self._check = None
+            singles = rows.tables((v,) for v in range(len(rows.sizes)))
+            self._seen = [
+                add_earlier(old, new[1:] * 1.0)
+                for old, new in zip(self._seen, singles, strict=True)
+            ]
+            self._blocks.add(rows)
         return batch
 
-    def _write(self, rows: CodeMatrix) -> None:
-        self._places.append(self._file.tell())
-        pickle.dump((rows.codes, rows.weights), self._file, pickle.HIGHEST_PROTOCOL)
-        self._pending = []
-
-
-def _batches(
-    data: Any, reading: Reading, books: list[Codebook], progress: bool | None
-) -> Iterable[Batch]:
-    weights = reading.weights
-    is_column = names_a_column(weights)
-    reader = BatchReader(
-        data,
-        reading.columns(),
-        {},
-        weights=None if is_column else weights,
-        missing="available",
-        unknown=reading.unknown,
-        progress=progress,
-        to_host=True,
-    )
-    with closing(reader.uncoded()) as parts:
-        for chunk, given in parts:
-            yield reader.batch(chunk, books, chunk.columns[weights] if is_column else given)
-
-
-def _taken(batch: Batch, part: slice, positions: np.ndarray) -> CodeMatrix:
-    sizes = tuple(size + 1 for size in batch.sizes)
-    codes = staged(batch.columns, part, np.min_scalar_type(max(sizes)))
-    codes += 1  # a gap wraps round to 0
-    weights = None if batch.weights is None else batch.weights[part].astype(np.float64)
-    rows = CodeMatrix(codes, sizes, weights)
-    return rows if len(positions) == len(rows) else rows.take(positions)
+    def _moved_seen(self, moves: Moves) -> list[Any]:
+        whole = map(add_earlier, self._seen, map(np.zeros, self._sizes))
+        return [reindex(seen, [move]) for seen, move in zip(whole, moves, strict=True)]

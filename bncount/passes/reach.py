@@ -10,6 +10,7 @@ from bncount.core.layout import Layout
 from bncount.data.batches import BatchReader
 from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Column
+from bncount.data.reading import Reading
 from bncount.data.sources.any_source import can_read_again
 from bncount.data.wanted import AnyOf, NoColumnsError
 from bncount.engine.host_rows import variables_with_gaps
@@ -44,15 +45,15 @@ def batches_in_reach(
 
     def read(variables: list[int], skipped: int) -> Iterator[Reach]:
         wanted = names(variables)
-        reader = BatchReader(
-            data,
+        reading = Reading(
             wanted,
             model.states,
-            missing="available",
             unknown=unknown,
             progress=progress,
+            answers_rows=True,
             to_host=True,
         )
+        reader = BatchReader(data, reading)
         with closing(reader.uncoded()) as parts:
             for chunk, _ in parts:
                 if skipped < chunk.rows:
@@ -66,7 +67,7 @@ def batches_in_reach(
     blanket, done = sorted(markov_blanket(layout, [target])), 0
     others = [v for v in range(len(nodes)) if v != target] or [target]  # to count the rows by
     try:
-        if 0 < len(blanket) < len(others) and can_read_again(data, names(blanket)):
+        if 0 < len(blanket) < len(others) and can_read_again(data):
             for batch in read(blanket, 0):
                 yield batch
                 done += batch.rows
@@ -91,5 +92,5 @@ def _within_reach(
         batch = reader.batch(chunk, [books[v] for v in present])
         columns |= zip(present, batch.columns, strict=True)
         absent |= lacking
-        with_gaps = [*lacking, *(present[i] for i in variables_with_gaps(batch, "available", ()))]
+        with_gaps = [*lacking, *(present[i] for i in variables_with_gaps(batch))]
     return Reach(chunk.rows, columns, absent)

@@ -10,17 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bncount.core.errors import DataError
+from bncount.core.errors import DataError, NoRowsError
 from bncount.core.flat_tables import NodeTables
 from bncount.core.graph import Graph
 from bncount.core.labels import Label, LabelIndex, Name, StatesLike, declared_states
 from bncount.core.labels.vocabulary import Vocabulary
 from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded
+from bncount.data.reading import Missing
 from bncount.data.sources.arrays import column_chunks
 from bncount.data.sources.frames import is_instance, pandas_columns
 from bncount.models.counts import Counts
-from bncount.models.from_rows import Missing, NoRowsError, count
+from bncount.models.from_rows import count
 from bncount.models.model import Model
 
 Target = tuple[Name, np.ndarray, tuple[Label, ...]]  # a node, its codes and its labels

@@ -8,15 +8,16 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 
-from bncount.core.errors import DataError, check_choice, closest, preview
+from bncount.core.errors import DataError, NoRowsError, check_choice, closest, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, plain
 from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.data.coding.coded import Coded, code_dtype
+from bncount.data.reading import Missing, Unknown
 from bncount.data.sources.frames import is_instance
 from bncount.learn import tan
 from bncount.models.counts import Counts
-from bncount.models.from_rows import Missing, NoRowsError, Unknown, count
+from bncount.models.from_rows import count
 from bncount.models.model import estimate
 from bncount.models.posteriors import label_array, most_probable, posterior_batches
 from bncount.models.priors import Prior, checked_prior

@@ -14,10 +14,10 @@ from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, is_missing
 from bncount.data.coding.coded import Coded
 from bncount.data.coding.columns import code_column
+from bncount.data.reading import Missing
 from bncount.data.sources.dataset import Dataset
 from bncount.data.sources.frames import raw_column
 from bncount.data.weights import checked_weights
-from bncount.models.from_rows import Missing
 from bncount.models.log_prob import weighted_total
 from bncount.models.model import estimate
 from bncount.models.priors import Prior, checked_prior

@@ -1,6 +1,6 @@
 """Gives the labels of one variable codes that hold across batches."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import count, repeat
@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, Remedy, missing_cell_error, preview
 from bncount.core.labels import (
     Label,
     LabelIndex,
@@ -37,14 +37,10 @@ from bncount.data.coding.unknown import UNKNOWN, UnknownLabels
 
 _SHORT_RANGE = 256
 _MOST_DOUBTS = 64
-
-
-def missing_cell_error(name: Name, spelling: str) -> DataError:
-    return DataError(
-        f"column {name!r} has a missing cell ({spelling}); pass missing='drop' to skip such rows,"
-        " or missing='available' to count each family on the rows where it is complete; or use"
-        " fit_em to learn from every observed cell"
-    )
+_IF_A_LABEL = Remedy(
+    "if that is a label, declare it in states= or leave it out of scan_csv's na_values=",
+    "if that is a label, leave it out of na_values=",
+)
 
 
 def _has_few_labels_in_use(coded: Coded) -> bool:
@@ -134,10 +130,10 @@ class Codebook:
             self._unknown.absorb(later._unknown)
         return codes
 
-    def finish(self, counted: np.ndarray | None = None) -> tuple[Vocabulary, Move | None]:
+    def finish(self, uncounted: Collection[int] = ()) -> tuple[Vocabulary, Move | None]:
         """Return the final states and the move to them, once all rows are read.
 
-        If `counted` marks some codes, other labels that were merely seen are left out.
+        The `uncounted` codes, which only dropped rows had, become states only if a list has them.
         """
         if not self.labels:
             raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
@@ -148,9 +144,7 @@ class Codebook:
             return Vocabulary(labels, labels, self._rows, True), None
         if self._order == range(len(labels)) and not self._listed and stand_as_listed(labels):
             return Vocabulary(labels, labels, self._order_rows, False), None
-        if counted is not None and np.count_nonzero(counted) == len(labels):
-            counted = None
-        if not self._order and counted is None and are_settled(labels):
+        if not self._order and not uncounted and are_settled(labels):
             states = tuple(sorted(cast(Any, labels)))
             warn_of(self.name, doubts_of_column(states, states))
             return Vocabulary(states, states, 0, False), move_between(labels, states)
@@ -158,14 +152,18 @@ class Codebook:
         listed, others = np.zeros(len(labels), np.int64), self._listed or {}
         listed[list(others)] = list(others.values())
         listed[list(self._order)] += self._order_rows
-        kept = None
-        if counted is not None:
-            kept = {*np.flatnonzero(counted).tolist(), *self._order, *others}
+        kept = set(range(len(labels))).difference(self.unlisted(uncounted)) if uncounted else None
         lead = self._order if self._is_chosen(self._order) else ()
         vocabulary, positions = settled(labels, listed, lead, kept)
         self._review_states(vocabulary, positions)
         move = Move(positions, len(vocabulary.states))
         return vocabulary, None if move.is_still() else move
+
+    def unlisted(self, codes: Collection[int]) -> set[int]:
+        """Those codes that are in no list of states or categories."""
+        if len(self._order) == len(self.labels):
+            return set()
+        return set(codes).difference(self._order, self._listed or ())
 
     def review_cells(self) -> None:
         """Tell of doubtful cells. A pass that needs no `finish` calls this at its end."""
@@ -289,10 +287,7 @@ class Codebook:
         if (doubt := doubt_of_cell(cell, dialect)) and not is_settled and doubt not in self._doubts:
             self._doubts = (*self._doubts, doubt)[:_MOST_DOUBTS]
         if text in dialect.na_values:
-            return self._code_of_missing(
-                f"spelled {text!r}; if that is a label, declare it in states= or leave"
-                " it out of scan_csv's na_values="
-            )
+            return self._code_of_missing(f"spelled {text!r}", _IF_A_LABEL)
         if self._declared is not None:
             return self._declared_code(text, MISSING)
         label = cell_label(text, dialect)
@@ -320,9 +315,9 @@ class Codebook:
             self.labels.append(label)
         return code
 
-    def _code_of_missing(self, spelling: str) -> int:
+    def _code_of_missing(self, spelling: str, *remedies: Remedy) -> int:
         if self._missing == "raise":
-            raise missing_cell_error(self.name, spelling)
+            raise missing_cell_error(self.name, spelling, *remedies)
         return MISSING
 
     def _declared_code(self, label: Label, code: int) -> int:

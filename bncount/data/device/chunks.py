@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from bncount.data.chunk import Chunk
-from bncount.data.coding.coded import Coded
+from bncount.data.coding.coded import Coded, Column, staged
 from bncount.data.coding.columns import Raw
 from bncount.data.device.columns import DeviceColumn
 from bncount.data.device.scope import computing_on
@@ -94,3 +94,9 @@ def in_one_shard(column: DeviceColumn, device: Any) -> DeviceColumn | None:
 def _spans(index: tuple[slice, ...], shape: tuple[int, ...]) -> tuple[range, range]:
     """The rows and the columns of a shard."""
     return range(shape[0])[index[0]], range(shape[1])[index[1]] if len(shape) == 2 else range(1)
+
+
+def codes_on_host(column: Column, rows: slice, dtype: np.dtype) -> np.ndarray:
+    """The codes of some rows of a column, wherever it lies."""
+    values = on_host(column.values[rows])
+    return staged([column._replace(values=values)], slice(0, len(values)), dtype)[0]

@@ -2,14 +2,14 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk import Chunk
 from bncount.data.device.columns import is_tensor
 from bncount.data.sources.arrays import array_chunks
 from bncount.data.sources.arrow_columns import find_fields, wanted_range_index
@@ -26,6 +26,7 @@ from bncount.data.sources.frames import (
     polars_chunks,
 )
 from bncount.data.sources.joining import join_small, join_small_tables
+from bncount.data.wanted import Names, find_columns
 
 _CURES = {
     "Series": "; one row of a frame is frame.iloc[[i]], and one column is frame[[name]]",
@@ -35,30 +36,33 @@ _CURES = {
 
 def table_chunks(data: Any, names: Names) -> Iterable[Chunk] | None:
     """Read one table that is in memory. Anything else gives None."""
+    read = _table_reader(data)
+    return None if read is None else read(data, names)
+
+
+def _table_reader(data: Any) -> Callable[[Any, Names], Iterable[Chunk]] | None:
     refuse_distributed(data)
     if is_instance(data, "pandas", "DataFrame"):
-        return [pandas_chunk(data, names)]
+        return lambda frame, names: [pandas_chunk(frame, names)]
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return [arrow_chunk(data, names)]
+        return lambda table, names: [arrow_chunk(table, names)]
     if is_instance(data, "polars", "DataFrame"):
-        return polars_chunks(data, names)
+        return polars_chunks
     if isinstance(data, Dataset):
-        return dataset_chunks(data, names)
+        return dataset_chunks
     if is_tensor(data):
-        return array_chunks(data, names)
-    if isinstance(data, Mapping):
-        return mapping_chunks(data, names)
-    return None
+        return array_chunks
+    return mapping_chunks if isinstance(data, Mapping) else None
 
 
-def can_read_again(data: Any, names: Names) -> bool:
+def can_read_again(data: Any) -> bool:
     """Whether a second pass is sure to give the same rows, as a pipe or a query may not."""
 
     def is_stored(source: Any) -> bool:
         if isinstance(source, str | os.PathLike | CsvScan):
             path = Path(os.path.expanduser(source.path if isinstance(source, CsvScan) else source))
             return path.is_file() or path.is_dir() or not path.exists()  # a glob does not exist
-        return table_chunks(source, names) is not None
+        return _table_reader(source) is not None
 
     return all(map(is_stored, data if isinstance(data, list | tuple) else [data]))
 

@@ -10,13 +10,13 @@ from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
 from bncount.core.memory import rows_per_copy, scratch, slices_of
 from bncount.core.parallel import parallel_map
-from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import unsigned
 from bncount.data.device.chunks import device_chunks
 from bncount.data.device.columns import DeviceColumn, as_array, host_device
 from bncount.data.device.scope import computing_on, jax_can_run
 from bncount.data.sources.frames import mapping_chunks
-from bncount.data.wanted import AllBut, AnyOf
+from bncount.data.wanted import AllBut, AnyOf, Names, find_columns
 
 _PIECE_BYTES = 2**21
 _FEW_CELLS = 2**12

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.core.labels import Name
-from bncount.data.chunk import Names, find_columns
+from bncount.data.wanted import Names, find_columns
 
 _UNNAMED_INDEX = "__index_level_"
 

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
-from bncount.data.chunk import Chunk, Names
+from bncount.data.chunk import Chunk
 from bncount.data.sources.csv_blocks import parse_rows
 from bncount.data.sources.csv_header import find_header
+from bncount.data.wanted import Names
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": None}
 

@@ -100,11 +100,6 @@ def _parse(
         if quotes.has_cell(block, mark, quotes.STRAY):
             raise quotes.stray_quote_error(block, mark)
         return None
-    if header.keeps_empty_rows and width == 1 and _EMPTY_LINE.search(block):
-        raise DataError(
-            "an empty line in a file of one column may be a missing cell or no row, which would"
-            " shift the answers; write NA for a missing cell, or remove the line"
-        )
     table = _table(block, header, range(width) if has_lines else positions.values())
 
     def dialect(i: int, quoted: frozenset[str] = frozenset()) -> Dialect:
@@ -123,7 +118,12 @@ def _parse(
         for name, i in positions.items():
             found = NA_VALUES.intersection(quoted[str(i)].unique().to_pylist()) - {""}
             columns[name].dialect = dialect(i, found)
-    return _without_filler(Chunk(dict(columns), len(table)), block, header), swallowed
+    rows = Chunk(dict(columns), len(table))
+    if width > 1:
+        rows.blank = _blank_rows(rows, block, header)
+    elif np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) > len(table) + 1:
+        rows.has_empty_lines = _EMPTY_LINE.search(block) is not None
+    return rows, swallowed
 
 
 def _table(
@@ -167,8 +167,8 @@ def _table(
         ) from None
 
 
-def _without_filler(rows: Chunk, block: bytes, header: Header) -> Chunk:
-    """Refuse a second header, and drop blank rows, which spreadsheets save as delimiters."""
+def _blank_rows(rows: Chunk, block: bytes, header: Header) -> np.ndarray | None:
+    """Mark the lines of delimiters, which are a spreadsheet's blank rows. Refuse two headers."""
 
     def search(columns: Iterable[tuple[Coded, str]], only_there: bool) -> np.ndarray | None:
         found: Any = None
@@ -192,8 +192,8 @@ def _without_filler(rows: Chunk, block: bytes, header: Header) -> Chunk:
         whole = _table(block, header, range(header.width))  # the other columns decide
         return search(zip((code_column("", c) for c in whole), cells, strict=True), only_there)
 
-    if header.width == 1 or not rows.rows:
-        return rows
+    if not rows.rows:
+        return None
     # A row such as "a,b" or "0,1,2,3" may well be data that equals the header.
     is_wordy = sum(len(cell) for cell in header.cells if not cell.isdigit()) >= 4
     if is_wordy and spelled(header.cells, only_there=True) is not None:
@@ -201,7 +201,4 @@ def _without_filler(rows: Chunk, block: bytes, header: Header) -> Chunk:
             f"a row repeats the header {preview(header.cells)}; if files were joined, pass them as"
             " a list or a glob, and if the row is data, rename the columns"
         )
-    if header.keeps_empty_rows or (blank := spelled([""] * header.width, False)) is None:
-        return rows
-    columns = {name: coded.with_codes(coded.codes[~blank]) for name, coded in rows.columns.items()}
-    return Chunk(columns, rows.rows - int(blank.sum()))
+    return spelled([""] * header.width, only_there=False)

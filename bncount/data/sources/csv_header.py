@@ -12,8 +12,7 @@ from typing import NamedTuple
 from bncount.core.errors import DataError, preview, warn_of_data
 from bncount.core.labels import Name
 from bncount.core.labels.escapes import escaped
-from bncount.data.chunk import Names, absent_columns_error, find_columns
-from bncount.data.wanted import AllBut, AnyOf, EachRow
+from bncount.data.wanted import AnyOf, Names, absent_columns_error, find_columns
 
 _DELIMITERS = ",;\t|"
 _SEARCHED_ROWS = 100
@@ -28,7 +27,6 @@ class Header:
     positions: dict[Name, int]  # of the wanted columns
     cells: list[str]  # of the header line, if there is one
     length: int  # bytes before the data
-    keeps_empty_rows: bool  # whether a line of delimiters is a row of missing cells
 
 
 class _Row(NamedTuple):
@@ -47,14 +45,13 @@ def find_header(
     """`text` is the start of the file, and `names` the columns of a file without a header."""
     marks = delimiter or _DELIMITERS + " " * (names is not None)
     tables = {mark: list(islice(_rows(text, mark), _SEARCHED_ROWS)) for mark in marks}
-    keeps_empty_rows = isinstance(wanted, EachRow) and not isinstance(wanted, AllBut)
     if names is not None:
         mark = max(tables, key=lambda m: sum(len(row.cells) == len(names) for row in tables[m]))
         first = tables[mark][0].cells if tables[mark] else []
         if all(isinstance(name, str) for name in names) and first == list(names):
             raise DataError("the first row holds the given names, so it is a header; omit them")
         positions = find_columns(names, wanted, optional)
-        return Header(mark, len(names), positions, [], 0, keeps_empty_rows)
+        return Header(mark, len(names), positions, [], 0)
     if not all(tables.values()):
         raise DataError("the file is empty")
 
@@ -81,7 +78,7 @@ def find_header(
             absent=absent,
         )
     positions = find_columns(present, wanted, optional)
-    return Header(mark, len(cells), positions, cells, end, keeps_empty_rows)
+    return Header(mark, len(cells), positions, cells, end)
 
 
 def _is_spaced(table: list[list[str]], known: Collection[Name]) -> bool:

@@ -12,10 +12,11 @@ import pyarrow as pa
 from bncount.core.errors import DataError, optional_import, preview
 from bncount.core.labels import Label, States, StatesLike, declared_states
 from bncount.core.table import frozen
-from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded, code_dtype
 from bncount.data.device.columns import as_array
 from bncount.data.sources.arrays import column_chunks
+from bncount.data.wanted import Names, find_columns
 
 _ARROW_BATCH_ROWS = 2**18
 

@@ -22,7 +22,7 @@ def refuse_distributed(data: Any) -> None:
     kind = _collection(data.__class__)
     if kind in _ENGINES:
         raise TypeError(
-            f"this would collect a {kind} in one process. count, fit, update and log_likelihood"
+            f"this would collect a {kind} in one process. The calls that learn, and log_likelihood,"
             " run on the cluster if given one frame, so join several into one first. For other"
             f" calls, use {_RECIPES[_ENGINES[kind]]}"
         )

@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from bncount.core.errors import DataError, naming, preview, warn_of_data
 from bncount.core.labels.spelling import Dialect
-from bncount.data.chunk import Chunk, Names
+from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded
 from bncount.data.sources.csv import CsvScan, csv_chunks
 from bncount.data.sources.folders import find_files, is_parquet, partition, suffix
 from bncount.data.sources.parquet import parquet_chunks
+from bncount.data.wanted import Names
 
 _NOT_TEXT = set(".xlsx .xls .ods .zip .feather .arrow .npy .npz .json .jsonl".split())
 _HIVE = Dialect(frozenset({"__HIVE_DEFAULT_PARTITION__", "NULL"}))  # DuckDB up to 1.4 writes NULL

@@ -13,13 +13,14 @@ import pyarrow as pa
 from bncount.core.errors import DataError
 from bncount.core.labels import Label, Name
 from bncount.core.memory import rows_per_copy, slices_of
-from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded
 from bncount.data.coding.columns import Raw, from_dictionary, from_indices
 from bncount.data.device.chunks import device_chunks, on_host
 from bncount.data.device.columns import DeviceColumn, as_array, is_tensor
 from bncount.data.sources.arrow_columns import find_fields, with_range_index
 from bncount.data.sources.distributed import refuse_distributed
+from bncount.data.wanted import Names, find_columns
 
 _known_labels: dict[int, tuple[weakref.ref[Any], list[Label]]] = {}
 

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.core.memory import cell_bytes, rows_per_copy
-from bncount.data.chunk import Chunk, Names, find_columns
+from bncount.data.chunk import Chunk
 from bncount.data.coding.columns import Raw, from_dictionary
 from bncount.data.sources.arrow_columns import range_index, visible_columns
-from bncount.data.wanted import AnyOf
+from bncount.data.wanted import AnyOf, Names, find_columns
 
 _INDEX_BYTES = 4  # Arrow reads text as 32-bit dictionary indices
 _MOST_ROWS = 2**20  # the usual row group; a batch that spans two is copied again

@@ -59,8 +59,8 @@ def count_groups(task: Task) -> np.ndarray:
 
 def _in_place(task: Task, card: Card) -> Iterator[Rows] | None:
     """The caller's own array, if it lies row by row and needs no recoding."""
-    [(batch, start, stop, keep)] = task.spans
-    variables = task.panel.variables
+    [(batch, start, stop)] = task.spans
+    variables, keep = task.panel.variables, batch.keep
     columns = [batch.columns[v] for v in variables]
     array, first = columns[0].values.array, columns[0].values.start + start
     width = math.prod(array.shape[1:]) * array.dtype.itemsize

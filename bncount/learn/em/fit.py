@@ -3,27 +3,28 @@
 import warnings
 from collections.abc import Collection
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bncount.core.display import counted
-from bncount.core.errors import DataError, check_choice, check_stopping, preview
+from bncount.core.errors import DataError, check_stopping, preview
 from bncount.core.flat_tables import known_states
-from bncount.core.graph import as_graph
+from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Name, StatesLike
-from bncount.core.limits import MAX_CELLS, check_table_sizes
+from bncount.core.limits import MAX_CELLS
 from bncount.data.progress import Progress
+from bncount.data.reading import Unknown, check_states
+from bncount.data.wanted import AllBut
 from bncount.learn.em.climb import Climb
 from bncount.learn.em.start import check_start, starting_cells
-from bncount.learn.em.steps import Steps, steps_on
+from bncount.learn.em.steps import Steps
 from bncount.learn.em.surface import Surface
 from bncount.models.counts import Counts
-from bncount.models.from_rows import Unknown, check_declared
+from bncount.models.from_rows import graph_reading
 from bncount.models.model import Model, estimate
 from bncount.models.priors import Prior, checked_prior, pseudo_counts
-from bncount.passes.gap_rows import Reading
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,18 +73,23 @@ def fit_em(
             tiny probability is on its way up. 0 runs all iterations.
         hidden: Hidden variables by name. Their columns are not read, even if the data has them.
     """
-    check_choice("unknown", unknown, "raise", "missing")
     check_stopping(max_iter, tol)
-    reading = _reading(graph, states, start, hidden, weights, unknown, max_cells)
-    prior, rng = checked_prior(prior, reading.graph), np.random.default_rng(seed)
+    declared, graph = known_states(graph, states), as_graph(graph)
+    check_states(graph.nodes, declared)
+    if start is not None:
+        check_start(start, graph, declared)
+        declared = dict(start.states) | declared
+    reading = graph_reading(graph, declared, weights, "available", unknown, max_cells, progress)
+    reading = replace(
+        reading, columns=_columns(graph, declared, states or (), hidden), to_host=True
+    )
+    prior, rng = checked_prior(prior, graph), np.random.default_rng(seed)
+    steps = Steps(graph, data, reading)
 
     history: list[float] = []
-    with (
-        steps_on(data, reading, progress) as steps,
-        closing(Progress(progress, "iterations")) as bar,
-    ):
+    with closing(Progress(progress, "iterations")) as bar:
         surface = Surface(steps.expect, steps.observed, pseudo_counts(prior, steps.observed))
-        climb = Climb(surface, starting_cells(start, steps.observed, steps.seen(), rng), tol)
+        climb = Climb(surface, starting_cells(start, steps.observed, steps.seen, rng), tol)
         converged = False
         while len(history) < max_iter and not (tol and converged):
             # The last step is a plain one, so that the model is the estimate from its counts.
@@ -109,21 +115,10 @@ def _expected_counts(steps: Steps, cells: np.ndarray) -> Counts:
     return steps.observed._filled(cells) if steps.has_gaps else steps.observed
 
 
-def _reading(
-    graph: Any,
-    states: StatesLike | None,
-    start: Model | None,
-    hidden: Collection[Name],
-    weights: Any,
-    unknown: Unknown,
-    max_cells: int,
-) -> Reading:
-    """Check what can be checked before the pass, which may be the data's only one."""
-    declared, graph = known_states(graph, states), as_graph(graph)
-    check_declared(graph, declared)
-    if start is not None:
-        check_start(start, graph, declared)
-        declared = dict(start.states) | declared
+def _columns(
+    graph: Graph, declared: Collection[Name], named: Collection[Name], hidden: Any
+) -> AllBut:
+    """A node with declared states may have no column. `named` are those in `states=`."""
     hidden = [hidden] if isinstance(hidden, str) or not np.iterable(hidden) else list(hidden)
     for node in hidden:
         graph.parents(node)  # raises for a stranger
@@ -133,7 +128,5 @@ def _reading(
         raise DataError(
             f"all nodes are hidden, so there is nothing to learn from: {preview(hidden)}"
         )
-    check_table_sizes(graph, tuple(len(declared.get(node, "?")) for node in graph.nodes), max_cells)
-    named = frozenset(states or ())
-    singled_out = frozenset() if named.issuperset(graph.nodes) else named
-    return Reading(graph, declared, frozenset(hidden), singled_out, weights, unknown, max_cells)
+    singled_out = () if all(node in named for node in graph.nodes) else frozenset(named)
+    return AllBut(graph.nodes, graph.nodes, declared, singled_out, frozenset(hidden))

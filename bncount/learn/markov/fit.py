@@ -2,22 +2,24 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from bncount.core.cliques import as_cliques
-from bncount.core.errors import DataError, check_choice, check_stopping
+from bncount.core.cliques import Cliques, as_cliques
+from bncount.core.errors import DataError, check_stopping
 from bncount.core.flat_tables import known_states
-from bncount.core.labels import StatesLike
+from bncount.core.labels import Name, StatesLike
 from bncount.core.layout import Layout, shared_layout
+from bncount.data.reading import Reading, Unknown
 from bncount.learn.markov.potentials import fit_potentials
-from bncount.learn.structure.search_data import Missing
-from bncount.models.from_rows import Request, Unknown, without_available
 from bncount.models.markov import MarkovNetwork, check_reach
 from bncount.models.priors import BDeu, checked_pseudo_counts
+from bncount.passes.family_tables import FamilyTables
+from bncount.passes.reduce import reduce
 
 
 def fit_markov(
@@ -29,7 +31,7 @@ def fit_markov(
     prior: float | BDeu = 0.0,
     max_iter: int = 1000,
     tol: float = 1e-8,
-    missing: Missing = "raise",
+    missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> MarkovNetwork:
@@ -46,7 +48,6 @@ def fit_markov(
         tol: How far the probability of any event within a clique may be from its share of the data.
         missing: `"raise"`, or `"drop"` to skip rows with a missing cell.
     """
-    check_choice("missing", missing, "raise", "drop")
     if not isinstance(prior, Real | BDeu):
         raise TypeError(
             f"prior= is a number or a BDeu, not a {type(prior).__name__}: pseudo-counts for each"
@@ -55,12 +56,11 @@ def fit_markov(
     prior = prior if isinstance(prior, BDeu) else checked_pseudo_counts("prior=", prior)
     check_stopping(max_iter, tol)
     structure, declared = as_cliques(cliques), known_states(cliques, states)
-    check = partial(check_reach, structure)
-    request = Request(structure, declared, weights, missing, unknown, check)
-    try:
-        vocabularies, counts, n_rows, _ = request.run(data, progress)
-    except DataError as error:
-        raise without_available(error) from None
+    policies, check = ("raise", "drop"), partial(_check_sizes, structure)
+    reading = Reading(
+        structure.nodes, declared, weights, missing, unknown, progress, policies, check_sizes=check
+    )
+    counts, vocabularies, n_rows = reduce(data, reading, partial(FamilyTables, structure._families))
     found = {node: own.states for node, own in vocabularies.items()}
     layout = shared_layout(structure._families, tuple(map(len, found.values())))
     targets = _shares(layout, counts, n_rows, prior)
@@ -74,6 +74,10 @@ def fit_markov(
             stacklevel=2,
         )
     return MarkovNetwork._learned(structure, found, cells, bool(distance <= tol), iterations)
+
+
+def _check_sizes(cliques: Cliques, _: Sequence[Name], sizes: tuple[int, ...]) -> None:
+    check_reach(cliques, tuple(size or 1 for size in sizes))
 
 
 def _shares(layout: Layout, counts: np.ndarray, n_rows: float, prior: float | BDeu) -> np.ndarray:

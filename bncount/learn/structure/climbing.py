@@ -1,30 +1,35 @@
 """Hill climbing: its arguments, and the rows that it holds."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import preview
 from bncount.core.graph import Graph, as_edge, as_graph
 from bncount.core.labels import Name, StatesLike
 from bncount.core.layout import Family
-from bncount.data.chunk import find_columns
+from bncount.core.limits import MOST_PARENTS
+from bncount.data.reading import Unknown
 from bncount.data.sources.any_source import can_read_again
-from bncount.engine.code_matrix import MOST_BYTES, CodeMatrix, Store, collapsed, joined
+from bncount.data.sources.distributed import cluster_engine
+from bncount.data.wanted import find_columns
+from bncount.engine.code_matrix import MOST_BYTES
 from bncount.learn.structure.moves import Climber, Limits, Neighbours
 from bncount.learn.structure.neighbours import HeldRows, RereadRows
 from bncount.learn.structure.search import search
-from bncount.learn.structure.search_data import Missing, Options, Source, chosen
+from bncount.learn.structure.search_data import SearchData, check_weights_apart, search_reading
 from bncount.learn.structure.table_limits import check_given, most_cells, within_total
-from bncount.models.from_rows import MOST_PARENTS, Unknown
 from bncount.models.scores import Score, check_score
+from bncount.passes.distinct_rows import DistinctRows
 
 Arcs = Iterable[tuple[Name, Name]]
 
-_LEAST_COLLAPSED = 2**14  # rows
+_MOST_SENT_BYTES = 2**28  # of distinct rows from a cluster; Spark refuses a result of 1 GB
 
 
 def hill_climb(
@@ -39,7 +44,7 @@ def hill_climb(
     tabu: int = 0,
     states: StatesLike | None = None,
     weights: Any = None,
-    missing: Missing = "raise",
+    missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
@@ -65,10 +70,14 @@ def hill_climb(
     required, forbidden = _arcs(required, "required"), _arcs(forbidden, "forbidden")
     first = _first_graph(start, required, forbidden, max_parents)
 
-    options = Options(states, weights, missing, unknown, progress)
-    source = Source(data, chosen(columns, weights), options, chain(*first.edges))
-    names = source.names
-    position = find_columns(names, [*first.nodes, *(name for arc in forbidden for name in arc)])
+    reading = search_reading(columns, states, weights, missing, unknown, progress)
+    check_weights_apart(reading)
+    on_cluster = cluster_engine(data) is not None
+    most_bytes = _MOST_SENT_BYTES if on_cluster else MOST_BYTES
+    rows = partial(DistinctRows, most_bytes, on_cluster or can_read_again(data))
+    named = [*first.nodes, *chain(*forbidden)]
+    read = SearchData(data, reading, rows, [*chain(*first.edges)], named)
+    names, position = read.names, find_columns(read.names, named)
 
     def matrix(arcs: Arcs) -> np.ndarray:
         marked = np.zeros((len(names), len(names)), bool)
@@ -79,16 +88,18 @@ def hill_climb(
     free = ~matrix(required + forbidden) & ~np.eye(len(names), dtype=bool)
     arcs = matrix(first.edges)
     most_parents = MOST_PARENTS if max_parents is None else min(max_parents, MOST_PARENTS)
-    scores, tolerance = _neighbours(data, source, options, score)
-    check_given([(*row.nonzero()[0], v) for v, row in enumerate(arcs)], source.sizes, names)
-    source.warn()
-    free[list(source.id_like)] = free[:, list(source.id_like)] = False
+    scorer, tolerance = read.scorer(score)
+    held, again = read.kept.rows(), replace(reading, columns=names)
+    scores: Neighbours = RereadRows(data, again, score) if held is None else HeldRows(held, scorer)
+    check_given([(*row.nonzero()[0], v) for v, row in enumerate(arcs)], read.sizes, names)
+    read.warn()
+    free[list(read.id_like)] = free[:, list(read.id_like)] = False
 
     def climb(cells: int) -> list[Family]:
-        limits = Limits(most_parents, cells, source.sizes)
+        limits = Limits(most_parents, cells, read.sizes)
         return search(Climber(arcs, free, limits, scores, tolerance), int(tabu))
 
-    found = within_total(climb, source.sizes, most_cells(source.observations))
+    found = within_total(climb, read.sizes, most_cells(read.observations))
     return Graph([(names[p], names[f[-1]]) for f in found for p in f[:-1]], nodes=names)
 
 
@@ -128,31 +139,3 @@ def _first_graph(start: Any, required: Arcs, forbidden: Arcs, max_parents: int |
                     f" max_parents={max_parents}"
                 )
     return graph
-
-
-def _neighbours(
-    data: Any, source: Source, options: Options, score: Score
-) -> tuple[Neighbours, float]:
-    """Hold the rows if they fit, or else arrange to read them again."""
-    store: Store | None = Store()
-
-    def hold(rows: CodeMatrix) -> None:
-        nonlocal store
-        if store is None:
-            return
-        store.add(rows)
-        if store.nbytes > MOST_BYTES:
-            store = None
-            if not can_read_again(data, None):
-                raise DataError(
-                    f"hill_climb holds at most {MOST_BYTES / 2**30:g} GiB of distinct rows, and"
-                    " this data has more and can be read only once. Write it to Parquet files and"
-                    " pass their path, or pass a sample"
-                )
-
-    last = source.fold(lambda _: 0, hold)
-    scorer, tolerance = source.scorer(score)
-    if store is None:
-        return RereadRows(lambda: Source(data, source.names, options), score), tolerance
-    rows = joined([*store.moved(source.moves), last])
-    return HeldRows(collapsed(rows) if len(rows) >= _LEAST_COLLAPSED else rows, scorer), tolerance

@@ -1,17 +1,18 @@
 """The scores of the families that are one parent away from a given one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from bncount.core.layout import Family, strides_of
+from bncount.data.reading import Reading
 from bncount.engine.bundles import MOST_STATES, Bundles, bundle_members
 from bncount.engine.code_matrix import CodeMatrix
 from bncount.engine.keyed_rows import MOST_KEYS
 from bncount.learn.structure.families import scores_in_one_pass
 from bncount.learn.structure.pair_terms import PairTerms
-from bncount.learn.structure.search_data import Source
 from bncount.models.scores import Score, Scorer
 
 _MOST_CELLS = 2**25  # in the tables of one family against all bundles, or in the cache
@@ -70,7 +71,7 @@ class HeldRows:
         keys, bound = self._observed_keys(family) if is_sparse else rows.keys(family)
         if bound > self._most_keys or settings > _MOST_SETTINGS:
             variables = range(len(rows.sizes))
-            observed = [rows.observed_score(toggled(family, v), scorer) for v in variables]
+            observed = [scorer.of_observed(*rows.observed(toggled(family, v))) for v in variables]
             return np.array(observed)
 
         counts = bundles.counts(keys, bound)
@@ -82,7 +83,7 @@ class HeldRows:
         scores -= scorer.penalty(self._sizes * float(settings * (states - 1)))
         for v in self._wide:
             if v not in family:
-                scores[v] = rows.observed_score(toggled(family, v), scorer)
+                scores[v] = scorer.of_observed(*rows.observed(toggled(family, v)))
 
         cells = None
         for v in family:
@@ -91,7 +92,7 @@ class HeldRows:
                 if cells is None:
                     table = counts[0, :, : rows.sizes[bundles.owner[0, 0]]].sum(axis=1)
                     cells = self._cells(family, table, keys if is_sparse else None)
-                score = cells.observed_score(tuple(map(family.index, smaller)), scorer)
+                score = scorer.of_observed(*cells.observed(tuple(map(family.index, smaller))))
             scores[v] = score
         return scores
 
@@ -128,15 +129,15 @@ class HeldRows:
 class RereadRows:
     """The same as `HeldRows`, at the price of a pass over the data for any new families."""
 
-    def __init__(self, reopen: Callable[[], Source], score: Score) -> None:
-        self._reopen, self._score = reopen, score
+    def __init__(self, data: Any, reading: Reading, score: Score) -> None:
+        self._data, self._reading, self._score = data, reading, score
         self._known: dict[Family, np.ndarray] = {}
 
     def __call__(self, families: Sequence[Family]) -> list[np.ndarray]:
         if new := [family for family in families if family not in self._known]:
-            source = self._reopen()
-            candidates = [toggled(family, v) for family in new for v in range(len(source.names))]
-            scores = scores_in_one_pass(candidates, source, self._score)
+            variables = range(len(self._reading.columns or ()))
+            candidates = [toggled(family, v) for family in new for v in variables]
+            scores, _ = scores_in_one_pass(candidates, self._data, self._reading, self._score)
             self._known.update(zip(new, scores.reshape(len(new), -1), strict=True))
         return [self._known[family] for family in families]
 

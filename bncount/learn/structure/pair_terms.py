@@ -5,11 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bncount.core.errors import DataError
-from bncount.core.labels import Name
-from bncount.core.reindex import Move, reindex
 from bncount.engine.bundles import MOST_STATES
-from bncount.engine.code_matrix import MOST_BYTES, CodeMatrix, Moves
+from bncount.engine.code_matrix import CodeMatrix
 from bncount.engine.pair_tiles import (
     Group,
     Tile,
@@ -22,6 +19,7 @@ from bncount.engine.pair_tiles import (
     suits_product,
 )
 from bncount.models.scores import Scorer
+from bncount.passes.pair_counts import PairCounts
 
 
 class PairTerms:
@@ -102,73 +100,13 @@ def _block(first: Group, second: Group) -> tuple:
     return np.ix_(a, b)
 
 
-class PairTotals:
-    """The counts of all pairs over several rounds of rows, for each state of a `target`."""
-
-    def __init__(self, names: Sequence[Name], target: int | None) -> None:
-        self._names, self._target = names, target
-        self.features = [v for v in range(len(names)) if v != target]
-        self._sizes: tuple[int, ...] = ()
-        self._matrices = np.zeros((0, 0, 0))
-
-    def table_bytes(self, sizes: tuple[int, ...]) -> int:
-        return min(8 * math.prod(self._shape(sizes)), MOST_BYTES)
-
-    def add(self, rows: CodeMatrix, moves: Moves | None = None) -> None:
-        if moves or rows.sizes != self._sizes:
-            self._lay_out(rows.sizes, moves or [None] * len(rows.sizes))
-        for state, part in self._by_class(rows):
-            add_pairs(self._matrices[state], part)
-
-    def terms(self, last: CodeMatrix, moves: Moves, scorer: Scorer) -> PairTerms:
-        terms = PairTerms(
-            [last.sizes[v] for v in self.features], self._shape(last.sizes)[0], scorer
-        )
-        if self._sizes:
-            self.add(last, moves)
-            for matrix in self._matrices:
-                terms.add_matrix(matrix)
-        else:
-            for _, part in self._by_class(last):
-                terms.add_rows(part)
-        return terms
-
-    def _shape(self, sizes: tuple[int, ...]) -> tuple[int, int, int]:
-        states = sum(sizes[v] for v in self.features)
-        return 1 if self._target is None else sizes[self._target], states, states
-
-    def _by_class(self, rows: CodeMatrix) -> Iterator[tuple[int, CodeMatrix]]:
-        if self._target is None:
-            yield 0, rows
-            return
-        classes, features = rows.codes[self._target], rows.of(self.features)
-        ends = np.bincount(classes).cumsum()
-        for state, members in enumerate(np.split(classes.argsort(kind="stable"), ends[:-1])):
-            if len(members):
-                yield state, features.take(members)
-
-    def _lay_out(self, sizes: tuple[int, ...], moves: Moves) -> None:
-        """Make room for new states, or go over to the final ones."""
-        shape = self._shape(sizes)
-        if 8 * math.prod(shape) > MOST_BYTES:
-            widest = sizes.index(max(sizes))
-            raise DataError(
-                f"the counts of all pairs need {math.prod(shape):,} cells, over the limit of"
-                f" {MOST_BYTES // 8:,}, and the rows are too many to hold instead. Leave out or"
-                f" bin some columns: {self._names[widest]!r} has {sizes[widest]:,} states"
-            )
-        if not self._sizes:
-            self._sizes, self._matrices = sizes, np.zeros(shape)
-            return
-        new = [
-            np.arange(n) if m is None else m.positions[:n]
-            for m, n in zip(moves, self._sizes, strict=True)
-        ]
-        starts = starts_of([sizes[v] for v in self.features])
-        states = [
-            np.where(new[v] < 0, -1, new[v] + start)
-            for v, start in zip(self.features, starts, strict=True)
-        ]
-        along = Move(np.concatenate(states), shape[1])
-        classes = None if self._target is None else Move(new[self._target], shape[0])
-        self._sizes, self._matrices = sizes, reindex(self._matrices, [classes, along, along])
+def pair_terms(counts: PairCounts, scorer: Scorer) -> PairTerms:
+    classes = 1 if counts.target is None else counts.sizes[counts.target]
+    terms = PairTerms([counts.sizes[v] for v in counts.features], classes, scorer)
+    if (matrices := counts.matrices()) is None:
+        for _, rows in counts.by_class(counts.rest()):
+            terms.add_rows(rows)
+    else:
+        for matrix in matrices:
+            terms.add_matrix(matrix)
+    return terms

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Name
 from bncount.core.layout import Family
-from bncount.core.limits import MAX_CELLS
-from bncount.models.from_rows import MOST_PARENTS
+from bncount.core.limits import MAX_CELLS, MOST_PARENTS
 
 MOST_TOTAL_CELLS = MAX_CELLS // 4  # a model of 1 GiB, with its counts
 

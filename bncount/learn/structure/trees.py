@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,17 +12,17 @@ from bncount.core.errors import warn_of_data
 from bncount.core.graph import Graph
 from bncount.core.labels import Name, StatesLike, plain
 from bncount.core.layout import Family
-from bncount.data.chunk import find_columns
-from bncount.learn.structure.pair_terms import PairTerms, PairTotals
-from bncount.learn.structure.search_data import Missing, Options, Source, chosen
+from bncount.data.reading import Unknown
+from bncount.learn.structure.pair_terms import PairTerms, pair_terms
+from bncount.learn.structure.search_data import SearchData, check_weights_apart, search_reading
 from bncount.learn.structure.table_limits import (
     MOST_TOTAL_CELLS,
     cells_of,
     check_given,
     within_total,
 )
-from bncount.models.from_rows import Unknown
 from bncount.models.scores import Score, Scorer, check_score
+from bncount.passes.pair_counts import PairCounts
 
 
 def chow_liu(
@@ -30,7 +32,7 @@ def chow_liu(
     root: Name | None = None,
     states: StatesLike | None = None,
     weights: Any = None,
-    missing: Missing = "raise",
+    missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
@@ -40,11 +42,11 @@ def chow_liu(
     and no arcs, unless it is `root` or is named in `columns` or `states`. The other options are
     those of `count`.
     """
-    names = chosen(columns, weights)
-    options = Options(states, weights, missing, unknown, progress)
-    source = Source(data, names, options, [] if root is None else [root])
-    first = 0 if root is None else _position(source, root)
-    return Graph(_best_arcs(source, None, first, "loglik"), nodes=source.names)
+    reading = search_reading(columns, states, weights, missing, unknown, progress)
+    check_weights_apart(reading)
+    read = SearchData(data, reading, partial(PairCounts, ()), [] if root is None else [root])
+    first = 0 if root is None else read.names.index(plain(root))
+    return Graph(_best_arcs(read, first, "loglik"), nodes=read.names)
 
 
 def tan(
@@ -55,7 +57,7 @@ def tan(
     score: Score = "loglik",
     states: StatesLike | None = None,
     weights: Any = None,
-    missing: Missing = "raise",
+    missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
@@ -72,37 +74,30 @@ def tan(
             "tan needs a score that is the same for either direction of an arc, which 'k2' is"
             " not; use BDeu(ess), 'bic', 'aic' or 'loglik'"
         )
-    names = chosen(columns, weights, target)
-    source = Source(data, names, Options(states, weights, missing, unknown, progress), [target])
-    position = _position(source, target)
-    target = source.names[position]
-    arcs = [(target, name) for name in source.names if name != target]
+    reading = search_reading(columns, states, weights, missing, unknown, progress)
+    check_weights_apart(reading)
+    target = plain(target)
+    if reading.columns is not None and target not in reading.columns:
+        reading = replace(reading, columns=[*reading.columns, target])
+    read = SearchData(data, reading, partial(PairCounts, [target]), [target])
+    arcs = [(target, name) for name in read.names if name != target]
     if not arcs:
-        source.fold(lambda _: 0, lambda _: None)  # bad data is refused all the same
-        source.warn()
-        return Graph(nodes=source.names)
-    return Graph(arcs + _best_arcs(source, position, 0, score), nodes=source.names)
+        read.warn()
+        return Graph(nodes=read.names)
+    return Graph(arcs + _best_arcs(read, 0, score), nodes=read.names)
 
 
-def _position(source: Source, name: Name) -> int:
-    return find_columns(source.names, [plain(name)])[plain(name)]
-
-
-def _best_arcs(
-    source: Source, target: int | None, root: int, score: Score
-) -> list[tuple[Name, Name]]:
-    totals = PairTotals(source.names, target)
-    last = source.fold(totals.table_bytes, totals.add)
-    scorer, tolerance = source.scorer(score)
-    names, sizes, features = source.names, source.sizes, totals.features
+def _best_arcs(read: SearchData[PairCounts], root: int, score: Score) -> list[tuple[Name, Name]]:
+    scorer, tolerance = read.scorer(score)
+    names, sizes, target, features = read.names, read.sizes, read.kept.target, read.kept.features
     given = () if target is None else (target,)
     check_given([(*given, v) for v in features], sizes, names)
-    source.warn()
+    read.warn()
 
     classes = cells_of(given, sizes)
     states = np.array([sizes[v] for v in features], np.float64)
-    gains = _gains(totals.terms(last, source.moves, scorer), scorer, classes, states)
-    id_like = [features.index(v) for v in source.id_like]
+    gains = _gains(pair_terms(read.kept, scorer), scorer, classes, states)
+    id_like = [features.index(v) for v in read.id_like]
     gains[id_like] = gains[:, id_like] = -math.inf
     least = -math.inf if score == "loglik" else tolerance
 

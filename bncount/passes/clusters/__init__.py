@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from bncount.core.errors import DataError
 from bncount.core.labels import Name
-from bncount.data.chunk import find_columns
 from bncount.data.sources.distributed import cluster_engine
-from bncount.data.weights import names_a_column
+from bncount.data.wanted import find_columns
 from bncount.passes.clusters.job import Job, unpack
 from bncount.passes.clusters.on_dask import index_names, reduce_on_dask
 from bncount.passes.clusters.on_spark import reduce_on_spark
@@ -38,11 +36,3 @@ def visible_names(frame: Any, names: Sequence[Name]) -> list[Name]:
     columns = list(frame.columns)
     levels = index_names(frame) if cluster_engine(frame) == "dask" else []
     return columns + [level for level in levels if level in names and level not in columns]
-
-
-def columns_to_read(names: Sequence[Name], weights: Any) -> list[Name]:
-    if weights is None:
-        return list(names)
-    if not names_a_column(weights):
-        raise DataError("on a Dask or Spark frame, weights= must be the name of one of its columns")
-    return list(dict.fromkeys([*names, weights]))

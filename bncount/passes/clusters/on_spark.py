@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bncount.core.errors import DataError
+from bncount.core.errors import DataError, Remedy
 from bncount.core.labels import Name
 from bncount.passes.clusters.job import Job
 
@@ -35,8 +35,9 @@ def reduce_on_spark(frame: Any, positions: Mapping[Name, int], job: Job) -> byte
     try:
         rows = results.collect()
     except Exception as error:
-        if marked := re.search(f'{_MARK}(".*")', str(error)):
-            raise DataError(json.JSONDecoder().raw_decode(marked[1])[0]) from None
+        if marked := re.search(rf'{_MARK}(\[".*\])', str(error)):
+            cause, remedies = json.JSONDecoder().raw_decode(marked[1])[0]
+            raise DataError(cause, *starmap(Remedy, remedies)) from None
         raise
     return bytes(rows[0].result) if rows else None
 
@@ -73,7 +74,7 @@ def _mapped(frame: Any, step: Callable[[Batches], Iterator[tuple[int, bytes]]]) 
                 yield pa.record_batch({"key": [key], "result": [result]})
         except DataError as error:
             # Failing stops the query at once, but only the error's text gets through the JVM.
-            raise RuntimeError(_MARK + json.dumps(str(error))) from None
+            raise RuntimeError(_MARK + json.dumps([error.cause, error.remedies])) from None
 
     return frame.mapInArrow(bncount, _RESULTS)
 
