@@ -4,15 +4,19 @@ import numpy as np
 import pyarrow as pa
 
 import bncount as bn
+from bncount.core.flat_tables import flat
 
 GRAPH = bn.Graph.from_string("[a][b|a][c|a:b][d|c]")
 
 
 def assert_same(result, expected):
     """Stricter than `==`, which matches by label: the order and the types must agree too."""
-    found, wanted = (repr((c.states, sorted(c._declared), c.n_rows)) for c in (result, expected))
+    found, wanted = (
+        repr((c.states, [v.is_declared for v in flat(c).vocabularies.values()], c.n_rows))
+        for c in (result, expected)
+    )
     assert found == wanted, f"{found} != {wanted}"
-    np.testing.assert_array_equal(result._cells, expected._cells, strict=True)
+    np.testing.assert_array_equal(flat(result).cells, flat(expected).cells, strict=True)
 
 
 def drifting_table(rows=6000, gaps=0.0):

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from random_models import assert_identical
 
 import bncount as bn
+from bncount.core.flat_tables import flat
 from bncount.inference import gradient
 from bncount.learn.em import steps as em_steps
 from bncount.passes import gap_rows as em_rows
@@ -36,7 +37,9 @@ def steps(graph, data, n=3, **options):
 
 def assert_close(found, expected):
     assert dict(found.model.states) == dict(expected.model.states)
-    np.testing.assert_allclose(found.model._cells, expected.model._cells, rtol=1e-9, atol=1e-14)
+    np.testing.assert_allclose(
+        flat(found.model).cells, flat(expected.model).cells, rtol=1e-9, atol=1e-14
+    )
     np.testing.assert_allclose(found.history, expected.history, rtol=1e-11)
 
 
@@ -109,7 +112,9 @@ def test_on_complete_data_it_is_fit(problem, is_weighted):
     result = bn.fit_em(problem.graph, problem.codes, max_iter=1, **options)
     model = bn.fit(problem.graph, problem.codes, **options)
     assert_identical(result.model, model)
-    np.testing.assert_array_equal(result.model.counts._cells, model.counts._cells, strict=True)
+    np.testing.assert_array_equal(
+        flat(result.model.counts).cells, flat(model.counts).cells, strict=True
+    )
     assert result.converged
 
 
@@ -366,7 +371,7 @@ def test_a_dask_frame_stays_in_its_partitions(table, tmp_path):
     graph, options = [*GRAPH.edges, ("H", "d")], {"states": {"H": 2}, "weights": "w"}
     found = steps(graph, dd.read_parquet(tmp_path), **options)
     assert_close(found, steps(graph, table, **options))
-    assert found.model.counts._declared == {"H"}
+    assert [n for n, v in flat(found.model.counts).vocabularies.items() if v.is_declared] == ["H"]
     whole = dd.read_parquet(tmp_path).dropna()
     assert bn.fit_em(GRAPH, whole).model == bn.fit(GRAPH, whole)
     with pytest.raises(bn.DataError, match="no column 'H'"):

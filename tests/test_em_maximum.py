@@ -8,6 +8,7 @@ import pytest
 from helpers import XY, xy
 
 import bncount as bn
+from bncount.core.flat_tables import flat
 
 CHAIN = bn.Model(
     "[A][B|A][C|B]",
@@ -48,7 +49,7 @@ def test_a_rarely_filled_node_is_learned(rare, others):
     assert result.converged
     best = CHAIN.log_likelihood(rows, weights=weights)
     assert result.log_likelihood == pytest.approx(best, abs=0.01, rel=0)
-    np.testing.assert_allclose(result.model._cells, CHAIN._cells, atol=1e-3)
+    np.testing.assert_allclose(flat(result.model).cells, flat(CHAIN).cells, atol=1e-3)
 
 
 def _far_from(model):
@@ -62,7 +63,7 @@ def test_the_scale_of_the_weights_does_not_matter(scale):
     rows, weights = population(CHAIN, {"": 100, "B": 1e5})
     result = bn.fit_em(CHAIN, rows, weights=weights * scale)
     assert result.converged
-    np.testing.assert_allclose(result.model._cells, CHAIN._cells, atol=1e-5)
+    np.testing.assert_allclose(flat(result.model).cells, flat(CHAIN).cells, atol=1e-5)
 
 
 def test_a_rare_setting_of_the_parents_is_learned():
@@ -70,7 +71,7 @@ def test_a_rare_setting_of_the_parents_is_learned():
     model = bn.Model(CHAIN.graph, CHAIN.states, tables)
     rows, weights = population(model, {"": 1e7, "B": 1e9})
     result = bn.fit_em(model, rows, weights=weights, start=_far_from(model))
-    np.testing.assert_allclose(result.model._cells, model._cells, atol=0.01)
+    np.testing.assert_allclose(flat(result.model).cells, flat(model).cells, atol=0.01)
 
 
 @pytest.mark.parametrize("prior", [0, 1, bn.BDeu(5)])
@@ -123,7 +124,7 @@ def test_a_cluster_climbs_to_the_same_tables():
     ).to_pandas()
     found, local = (bn.fit_em(CHAIN.graph, rows) for rows in (dd.from_pandas(frame, 2), frame))
     assert found.converged
-    np.testing.assert_allclose(found.model._cells, local.model._cells, atol=1e-9)
+    np.testing.assert_allclose(flat(found.model).cells, flat(local.model).cells, atol=1e-9)
 
 
 @pytest.mark.parametrize(

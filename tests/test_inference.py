@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 import bncount as bn
+from bncount.core.flat_tables import flat
 from bncount.inference import blocks as rows
 from bncount.inference import order
 from bncount.inference.blocks import log_evidence
@@ -83,7 +84,7 @@ def enumerated(joint, row, keep=()):
 
 
 def scores(model, codes):
-    return log_evidence(model._layout, model._cells, np.asarray(codes))
+    return log_evidence(model._layout, flat(model).cells, np.asarray(codes))
 
 
 @given(cases(), LIMITS)

@@ -4,6 +4,7 @@ import datetime as dt
 import pickle
 import warnings
 from decimal import Decimal
+from functools import reduce
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -325,7 +326,10 @@ class TestSlidingWindow:
         assert (declared + plain - declared).states["X"] == ("high",)
 
 
-def test_a_long_sum_moves_its_table_only_a_few_times(monkeypatch):
+@pytest.mark.parametrize(
+    "add", [lambda total, part: total + part, lambda total, part: part + total]
+)
+def test_a_long_sum_moves_its_table_only_a_few_times(monkeypatch, add):
     parts = [bn.count("[X]", {"X": [f"{i}-{j}" for j in range(10)] + ["all"]}) for i in range(400)]
     labels, join = [], alignment.joined
     monkeypatch.setattr(
@@ -333,7 +337,7 @@ def test_a_long_sum_moves_its_table_only_a_few_times(monkeypatch):
         "joined",
         lambda own: labels.extend(x for v in own for x in v.states) or join(own),
     )
-    total = sum(parts)
+    total = reduce(add, parts)
     assert total.n_rows == 4400
     assert pickle.loads(pickle.dumps(total)).states["X"] == tuple(sorted(set(labels)))
     assert len(labels) < 6 * 4400
@@ -360,3 +364,62 @@ def test_the_names_of_hive_folders_are_taken_as_they_stand(tmp_path):
     assert tally(tmp_path, missing="drop") == {" a": 1, "1": 1, "1.0": 1, "a": 1}
     assert tally(tmp_path / "X=1*") == {"1": 1, "1.0": 1}
     assert tally(tmp_path / "X=1") == {1: 1}
+
+
+@pytest.mark.parametrize(
+    ("short", "long"),
+    [
+        ("2026-01-01", "2026-01-01 00:00:00"),
+        ("1 days", "1 days 00:00:00"),
+        ("2026-01-01T12:00:00Z", "2026-01-01 12:00:00+00:00"),
+    ],
+)
+def test_files_that_spell_a_time_in_two_ways_give_one_state(column, short, long):
+    for counts in each_way(column(short), column(long)):
+        assert as_dict(counts) == {long: 2}
+
+
+def test_a_fraction_is_text_if_any_file_shows_the_column_to_be(column):
+    files = [column("1.5"), column("S")]
+    assert tally(files) == tally(files[::-1]) == {"1.5": 1, "S": 1}
+
+
+def test_labels_that_a_file_or_a_type_keeps_apart_get_a_warning(column):
+    with pytest.warns(bn.DataWarning, match="loses its outer spaces"):
+        bn.fit("[X]", {"X": ["a "]}).update(column("a "))
+    with pytest.warns(bn.DataWarning, match="numbers beside times"):
+        bn.fit("[X]", {"X": [1]}).update({"X": pd.to_datetime([1], unit="ns")})
+
+
+def test_intervals_of_time(tmp_path):
+    days = pd.date_range("2026-03-01", periods=60, tz="Europe/Paris")
+    first, later = (bn.count("[X]", {"X": pd.cut(days[start:], 2)}) for start in (0, 9))
+    bn.save(first, tmp_path / "a.npz")
+    assert (bn.load(tmp_path / "a.npz") + first).states == first.states
+    with pytest.raises(bn.DataError, match="overlap"):
+        first + later
+
+
+def test_a_number_beside_an_interval_and_its_text(column):
+    parts = {"X": pd.cut([30, 50], [0, 40, 100])}, column('"(0, 40]"'), {"X": [30]}
+    assert list(tally(list(parts)).values()) == [3, 1]
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_label_beside_a_missing_parent_stays_as_long_as_its_row(weights):
+    def counts(x, y):
+        data = {"X": x, "Y": y, "w": [0.1] * len(x)}
+        return bn.count("[X][Y|X]", data, missing="available", weights=weights)
+
+    gap, whole = counts(["p", None], ["u", "v"]), counts(["p"], ["v"])
+    for total in gap + whole, counts(["p", None, "p"], ["u", "v", "v"]):
+        assert (total - whole).states["Y"] == ("u", "v")
+        assert (total - gap).states["Y"] == ("v",)
+    assert (gap + counts(["p"], ["u"]) - gap).states["Y"] == ("u",)
+
+
+def test_an_empty_label_is_counted_in_a_row_of_empty_cells(tmp_path):
+    (path := tmp_path / "a.csv").write_text('X,Y\n,\n"",""\na,b\n')
+    states = {"X": ["", "a"], "Y": ["", "b"]}
+    assert tally(path, states=states) == tally(bn.encode(path, states=states)) == {"": 2, "a": 1}
+    assert tally(path) == {"a": 1}

@@ -17,6 +17,7 @@ from test_devices import EDGES, accelerator  # noqa: F401
 from test_inference import GARDEN, cases, enumerated, log_joint, random_model
 
 import bncount as bn
+from bncount.core.flat_tables import flat
 from bncount.models import log_prob as scoring
 
 
@@ -66,7 +67,7 @@ def test_the_accelerators_plan(accelerator, problem, place):  # noqa: F811
     np.testing.assert_allclose(
         scores[complete], looked_up(model, problem.codes)[complete], 1e-13, 1e-13
     )
-    summed = scoring.log_evidence(model._layout, model._cells, problem.matrix[~complete].T)
+    summed = scoring.log_evidence(model._layout, flat(model).cells, problem.matrix[~complete].T)
     np.testing.assert_allclose(scores[~complete], summed, 1e-12, 1e-12)
 
 

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import bncount as bn
+from bncount.core.flat_tables import flat
 from bncount.data import batches
 from bncount.data.sources import parquet
 from bncount.models.posteriors import posterior_batches
@@ -171,7 +172,7 @@ def test_batches_may_differ_in_their_columns():
 
 def test_a_stream_is_answered_as_it_comes():
     endless = itertools.repeat({"wet": np.zeros(2**16, np.int8)})
-    first = next(posterior_batches(MODEL, endless, "rain"))
+    first = next(posterior_batches(flat(MODEL), endless, "rain"))
     np.testing.assert_allclose(first[-1], MODEL.query("rain", evidence={"wet": 0}))
 
 

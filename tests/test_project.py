@@ -23,9 +23,8 @@ NEEDS = {
     "pictures": ["matplotlib", "pygraphviz"],
     "switching": ["pgmpy", "pyagrum"],
 }
-LAYERS = """core reference kernels data engine inference priors scores counts clusters counting
-    updating predicting scoring distribution model markov learn formats interop plot sklearn demo
-    cli api __main__ __init__""".split()
+LAYERS = """core reference kernels data engine inference passes models learn formats interop plot
+    sklearn cli api __main__ __init__""".split()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -334,3 +334,32 @@ def test_a_misspelt_column_does_not_become_the_class():
     assert NetworkClassifier([("sex", "yaer")]).fit(X, y.rename("yaer")).target_ == "yaer"
     with pytest.raises(ValueError, match="'tan' or a graph"):
         NetworkClassifier("hill_climb").fit(X, y)
+
+
+def test_codes_that_were_only_smoothed_in_do_not_pass_for_known_labels():
+    X, y = pd.DataFrame({"a": [10, 20, 30, 40] * 25}), [0, 0, 1, 1] * 25
+    with pytest.raises(bn.DataError, match="no cell of column 'a'"):
+        NetworkClassifier().fit(X, y).predict(X // 10)
+    assert len(NetworkClassifier(min_categories=41).fit(X, y).predict(X // 10)) == 100
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "classes"),
+    [
+        (["true", "false"], ["True", "False"], ["False", "True"]),
+        (["e\u0301", "a"], ["\u00e9", "a"], ["a", "\u00e9"]),
+        ([0, 1], ["1", "a"], ["0", "1", "a"]),
+    ],
+)
+def test_the_classes_of_batches_join_as_any_labels_do(first, later, classes):
+    X = np.array([[0], [1]])
+    fitted = NetworkClassifier().partial_fit(X, first).partial_fit(X, later)
+    assert fitted.classes_.tolist() == classes
+    assert fitted.model_.counts["class"].values.sum() == 4
+    assert fitted.predict_proba(X).shape == (2, len(classes))
+
+
+def test_an_array_as_the_prior_follows_its_labels():
+    fitted = NetworkClassifier(prior={"x": [100, 0]}).fit(pd.DataFrame({"x": ["hi", "lo"]}), [0, 0])
+    fitted.partial_fit(pd.DataFrame({"x": pd.Categorical(["hi"], ["lo", "hi"])}), [0])
+    assert float(fitted.model_["x"].sel({"class": 0, "x": "hi"})) == pytest.approx(102 / 103)

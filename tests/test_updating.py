@@ -1,5 +1,6 @@
 """An update reads its rows as the fit did."""
 
+import pandas as pd
 import pytest
 from helpers import XY, xy
 
@@ -69,3 +70,23 @@ def test_families_that_saw_different_rows_give_no_score():
         bn.estimate(counts).log_likelihood(counts)
     complete = bn.count(XY, xy("a0 b1"), missing="available")
     assert complete.score("bic") == bn.count(XY, xy("a0 b1")).score("bic")
+
+
+def test_a_table_of_counts_serves_as_a_prior():
+    counts = bn.count(XY, xy("a0 a1 b1"))
+    model = bn.estimate(counts, prior={node: counts[node] for node in "XY"})
+    assert model == bn.estimate(counts)
+
+
+def test_an_array_as_the_prior_follows_its_labels():
+    model = bn.fit("[X]", {"X": ["hi", "lo"]}, prior={"X": [100, 0]})
+    updated = model.update({"X": pd.Categorical(["hi", "lo"], ["lo", "hi"])})
+    assert updated["X"] == bn.Table([102 / 104, 2 / 104], {"X": ["hi", "lo"]})
+
+
+def test_counts_cannot_get_round_declared_states():
+    model = bn.fit("[X]", {"X": ["a"]}, states={"X": ["a", "b"]})
+    with pytest.raises(bn.DataError, match="label 'typo'"):
+        model.update(bn.count("[X]", {"X": ["typo"]}))
+    with pytest.raises(bn.DataError, match="label 'typo'"):
+        model.update(bn.count("[X]", {"X": ["a"]})).update({"X": ["typo"]})

@@ -17,6 +17,7 @@ from bncount.cli.locking import locked
 from bncount.cli.messages import printable, tell
 from bncount.core.display import counted, shown
 from bncount.core.errors import DataError
+from bncount.core.flat_tables import flat
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table
@@ -129,7 +130,7 @@ def _figures(source: Graph | Counts | Model) -> dict[str, float]:
     if not isinstance(counts, Counts):
         return {}
     figures = {"rows": counts.n_rows}
-    if counts._has_whole_rows():
+    if flat(counts).has_whole_rows():
         if isinstance(source, Model):
             figures["log_likelihood"] = source.log_likelihood(counts)
         if counts.n_rows:

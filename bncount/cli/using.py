@@ -10,6 +10,7 @@ from pathlib import Path
 from bncount import plot
 from bncount.cli import demo, inputs, outputs
 from bncount.core.errors import DataError
+from bncount.core.flat_tables import flat
 from bncount.core.graph import Graph
 from bncount.core.labels import text_of
 from bncount.core.memory import rows_per_copy
@@ -19,7 +20,7 @@ from bncount.formats import SUFFIXES, save
 from bncount.formats.row_files import ROW_SUFFIXES, Field, Part
 from bncount.models.counts import Counts
 from bncount.models.log_prob import log_probs, total_log_prob
-from bncount.models.model import Model
+from bncount.models.model import Model, sample_parts
 from bncount.models.posteriors import most_probable, posterior_batches
 from bncount.plot.canvas import PICTURE_SUFFIXES
 
@@ -68,7 +69,7 @@ def run_score(options: Namespace) -> None:
     path = outputs.destination(options, ROW_SUFFIXES)
     model, data = inputs.model_in(options.model), inputs.data(options)
     if options.per_row:
-        parts = ([logs] for logs in log_probs(model, data, options.unknown, options.progress))
+        parts = ([logs] for logs in log_probs(flat(model), data, options.unknown, options.progress))
         outputs.write_rows(options, path, [Field("log_prob")], parts)
         return
     policies = "sum", "drop", "raise"
@@ -79,7 +80,7 @@ def run_score(options: Namespace) -> None:
         missing=options.missing,
         policies=policies,
     )
-    total, rows = total_log_prob(model, data, reading)
+    total, rows = total_log_prob(flat(model), data, reading)
     if not rows:
         raise DataError("the data has no rows" + " of any weight" * (options.weights is not None))
     figures = {"rows": rows, "log_likelihood": total, "mean_log_likelihood": total / rows}
@@ -97,7 +98,7 @@ def run_predict(options: Namespace) -> None:
         fields += [Field(f"P({target}={text_of(label)})") for label in model.states[target]]
     hidden = inputs.cells(options.hidden) if options.hidden else []
     batches = posterior_batches(
-        model,
+        flat(model),
         inputs.data(options),
         target,
         options.unknown,
@@ -116,7 +117,7 @@ def run_sample(options: Namespace) -> None:
     def parts() -> Generator[Part, None, None]:
         done, most = 0, rows_per_copy(4 * len(fields))
         with closing(Progress(options.progress)) as progress:
-            for rows in model._sample_parts(options.rows, options.seed, most):
+            for rows in sample_parts(model, options.rows, options.seed, most):
                 yield list(rows.codes.T)
                 done += len(rows)
                 progress.update(done, done / max(options.rows, 1))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bncount.core.graph import Graph
+from bncount.core.graph import Graph, structure_of
 from bncount.core.labels import Name
 from bncount.core.labels.vocabulary import Positions, Vocabulary, joined, remaining, rows_left
 from bncount.core.layout import Layout, flatten, holders_of, occurring, shared_layout
@@ -31,7 +31,7 @@ class Alignment:
         sizes = tuple(len(own.states) for own in self.vocabularies.values())
         if any(self._moves):
             check_table_sizes(graph, sizes, max_cells=2**63)
-        self.layout = shared_layout(graph._families, sizes)
+        self.layout = shared_layout(structure_of(graph).families, sizes)
 
     def zeros(self, dtype: np.dtype) -> np.ndarray:
         return np.zeros(self.layout.offsets[-1] + 1, dtype)

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from bncount.core.errors import optional_import, preview
-from bncount.core.graph import Graph, as_names
+from bncount.core.graph import Graph, Structure, as_names
 from bncount.core.labels import Name, sort_labels
 
 Clique = tuple[Name, ...]
@@ -14,29 +14,24 @@ Clique = tuple[Name, ...]
 _SPARE_CLIQUES = 2**15
 
 
-class Cliques:
-    """Like a Graph, it has `nodes`, and each table's `_families` as positions among them.
-
-    A set that is given again, in any order, is left out.
-    """
+class Cliques(Structure):
+    """A set that is given again, in any order, is left out."""
 
     def __init__(self, cliques: Iterable[Any]) -> None:
-        self._numbers: dict[frozenset[Name], int] = {}
+        self.numbers: dict[frozenset[Name], int] = {}
         kept: list[Clique] = []
         for clique in map(_checked, cliques):
-            if self._numbers.setdefault(frozenset(clique), len(kept)) == len(kept):
+            if self.numbers.setdefault(frozenset(clique), len(kept)) == len(kept):
                 kept.append(clique)
         if not kept:
             raise ValueError("there are no cliques; a variable by itself is the clique ('a',)")
         self.sets = tuple(kept)
-        self.nodes = tuple(dict.fromkeys(name for clique in kept for name in clique))
-        self._positions = {node: position for position, node in enumerate(self.nodes)}
-        self._families = tuple(tuple(map(self._positions.__getitem__, c)) for c in kept)
+        super().__init__(tuple(dict.fromkeys(name for own in kept for name in own)), kept, False)
 
     def number(self, clique: Clique) -> int:
-        if len(set(clique)) < len(clique) or frozenset(clique) not in self._numbers:
+        if len(set(clique)) < len(clique) or frozenset(clique) not in self.numbers:
             raise KeyError(f"{clique!r} is not among the cliques {preview(self.sets)}")
-        return self._numbers[frozenset(clique)]
+        return self.numbers[frozenset(clique)]
 
 
 def _checked(given: Any) -> Clique:
@@ -53,8 +48,8 @@ def _checked(given: Any) -> Clique:
 
 def as_cliques(cliques: Any) -> Cliques:
     """Accept a list of cliques, an undirected networkx graph or a MarkovNetwork."""
-    if isinstance(getattr(cliques, "_structure", None), Cliques):
-        return cliques._structure
+    if hasattr(cliques, "potentials"):
+        return Cliques(cliques.cliques)
     if hasattr(cliques, "is_directed") and not cliques.is_directed():
         return Cliques(_maximal_cliques(cliques))
     if hasattr(cliques, "is_directed") or isinstance(getattr(cliques, "graph", cliques), Graph):

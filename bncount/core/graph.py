@@ -10,6 +10,20 @@ from bncount.core.errors import preview
 from bncount.core.labels import Name, plain
 
 
+class Structure:
+    """A graph or a set of cliques by number: each table's variables, as positions in `nodes`.
+
+    In a directed one, table `v` is that of node `v`, over `(*parents, node)`.
+    """
+
+    def __init__(
+        self, nodes: tuple[Name, ...], tables: Iterable[Iterable[Name]], is_directed: bool
+    ) -> None:
+        self.nodes, self.is_directed = nodes, is_directed
+        self.positions = {node: position for position, node in enumerate(nodes)}
+        self.families = tuple(tuple(map(self.positions.__getitem__, names)) for names in tables)
+
+
 class Graph:
     """An immutable DAG, from `(parent, child)` pairs and any further `nodes`.
 
@@ -90,14 +104,8 @@ class Graph:
         return self._parents[node]
 
     @cached_property
-    def _positions(self) -> dict[Name, int]:
-        return {node: position for position, node in enumerate(self.nodes)}
-
-    @cached_property
-    def _families(self) -> tuple[tuple[int, ...], ...]:
-        """Each node's `(*parents, node)`, as positions in `nodes`."""
-        position = self._positions.__getitem__
-        return tuple((*map(position, self._parents[node]), position(node)) for node in self.nodes)
+    def _structure(self) -> Structure:
+        return Structure(self.nodes, [(*self._parents[node], node) for node in self.nodes], True)
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_"):
@@ -114,6 +122,10 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"Graph({preview(self.edges)}, nodes={preview(self.nodes)})"
+
+
+def structure_of(graph: Graph) -> Structure:
+    return graph._structure
 
 
 def as_names(names: Any, what: str) -> list[Name]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bncount.core.errors import DataError, preview
-from bncount.core.graph import Graph
+from bncount.core.graph import Graph, structure_of
 from bncount.core.layout import shared_layout
 
 MAX_CELLS = 2**28
@@ -20,7 +20,7 @@ _SURE_BYTES = 2**26  # so little is not worth reading the limits for
 
 
 def check_table_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> None:
-    layout = shared_layout(graph._families, sizes)
+    layout = shared_layout(structure_of(graph).families, sizes)
     cells = max(layout.cells)
     if cells > min(max_cells, _INDEXABLE_CELLS):
         position = layout.cells.index(cells)

@@ -30,13 +30,6 @@ class Table:
             raise DataError(f"the states need values of shape {shape}, not {self._values.shape}")
         self._states = {name: tuple(labels) for name, labels in declared.items()}
 
-    @classmethod
-    def _wrap(cls, values: np.ndarray, states: States) -> "Table":
-        """Share `values` and `states`, unchecked."""
-        table = cls.__new__(cls)
-        table._values, table._states = frozen(np.asarray(values)), dict(states)
-        return table
-
     @property
     def names(self) -> tuple[Name, ...]:
         return tuple(self._states)
@@ -61,7 +54,7 @@ class Table:
                     f"{label!r} is not among the states of {name!r}: {preview(self._states[name])}"
                 )
         left = {name: states for name, states in self._states.items() if name not in labels}
-        return Table._wrap(self._values[tuple(index.values())], left)
+        return wrapped(self._values[tuple(index.values())], left)
 
     def to_pandas(self) -> Any:
         """A DataFrame with a column for each state of the last axis and a row for the rest."""
@@ -74,26 +67,13 @@ class Table:
         rows = pandas.MultiIndex.from_product(axes) if len(axes) > 1 else next(iter(axes), None)
         return pandas.DataFrame(self._values.reshape(-1, len(columns)), rows, columns, copy=True)
 
-    def _aligned(self, states: States) -> np.ndarray:
-        """The values with the axes and labels of `states`: other labels go, new ones are 0."""
-        values = self._values.transpose([self.names.index(name) for name in states])
-        return reindex(values, [move_between(self._states[name], states[name]) for name in states])
-
-    def _has_states(self, states: States) -> bool:
-        """Whether `states` are the table's own, in any order."""
-        return self._states.keys() == states.keys() and all(
-            labels == states[name]
-            or (len(labels) == len(states[name]) and LabelIndex(states[name]).holds(labels))
-            for name, labels in self._states.items()
-        )
-
     def __eq__(self, other: object) -> bool:
         if not self._states and isinstance(other, Number | np.bool_):
             return bool(self._values == other)
         if not isinstance(other, Table):
             return NotImplemented
-        return other._has_states(self._states) and np.array_equal(
-            self._values, other._aligned(self._states)
+        return has_states(other, self._states) and np.array_equal(
+            self._values, aligned(other, self._states)
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -109,7 +89,7 @@ class Table:
         return bool(self._values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table._wrap, (self._values, self._states)
+        return wrapped, (self._values, self._states)
 
     def __repr__(self) -> str:
         if not self._states:
@@ -118,3 +98,25 @@ class Table:
 
     def _repr_html_(self) -> str | None:
         return table_grid(self._values, self._states).html() if self._states else None
+
+
+def wrapped(values: np.ndarray, states: States) -> Table:
+    """A Table that shares `values` and `states`, unchecked."""
+    table = Table.__new__(Table)
+    table._values, table._states = frozen(np.asarray(values)), dict(states)
+    return table
+
+
+def aligned(table: Table, states: States) -> np.ndarray:
+    """The values with the axes and labels of `states`: other labels go, and new ones are 0."""
+    values = table.values.transpose([table.names.index(name) for name in states])
+    return reindex(values, [move_between(table.states[name], states[name]) for name in states])
+
+
+def has_states(table: Table, states: States) -> bool:
+    """Whether `states` are the table's own, in any order."""
+    return table.states.keys() == states.keys() and all(
+        labels == states[name]
+        or (len(labels) == len(states[name]) and LabelIndex(states[name]).holds(labels))
+        for name, labels in table.states.items()
+    )

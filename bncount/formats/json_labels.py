@@ -57,6 +57,8 @@ def from_json(value: Any) -> Label:
         return tuple(parts)
     if tag == "timedelta":
         return datetime.timedelta(*parts)
+    if tag == "pandas.Interval" and getattr(parts[0], "tzinfo", None):
+        parts[1] = parts[1].astimezone(parts[0].tzinfo)  # summer time may begin between the ends
     if tag in ("pandas.Timestamp", "pandas.Timedelta", "pandas.Period", "pandas.Interval"):
         return getattr(optional_import("pandas"), tag.removeprefix("pandas."))(*parts)
     raise ValueError(f"unknown type of label {tag!r}")

@@ -16,6 +16,7 @@ from typing import IO
 import numpy as np
 
 from bncount.core.errors import DataError
+from bncount.core.flat_tables import flat
 from bncount.core.labels import States
 from bncount.core.limits import MAX_CELLS
 from bncount.formats.writing import text_states
@@ -59,7 +60,7 @@ def write(model: Model, file: IO[bytes], suffix: str) -> None:
         f"a {suffix} file holds at most {MAX_CELLS:,} cells and {_MOST_BYTES:,} bytes of text;"
         " save this model as .npz"
     )
-    if len(model._cells) > MAX_CELLS:
+    if len(flat(model).cells) > MAX_CELLS:
         raise too_large
     pieces, size = _module(suffix).write(model, _held_states(model, suffix)), 0
     zipped = suffix.endswith(".gz")

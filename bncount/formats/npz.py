@@ -12,17 +12,18 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from bncount.core.errors import DataError
-from bncount.core.flat_tables import NodeTables
-from bncount.core.graph import Graph
+from bncount.core.flat_tables import FlatTables, flat
+from bncount.core.graph import Graph, structure_of
 from bncount.core.labels import Name, States, declared_labels
 from bncount.core.labels.spelling import Spelling, number_in
-from bncount.core.labels.vocabulary import Vocabulary
-from bncount.core.layout import Layout
-from bncount.core.table import Table
+from bncount.core.labels.vocabulary import Vocabulary, is_chosen
+from bncount.core.layout import Layout, occurring
+from bncount.core.table import Table, aligned, wrapped
 from bncount.formats.json_labels import from_json, to_json
 from bncount.models.counts import Counts
-from bncount.models.markov import MarkovNetwork
-from bncount.models.model import Model
+from bncount.models.flat_counts import FlatCounts
+from bncount.models.markov import MarkovNetwork, Potentials, network_of
+from bncount.models.model import Model, learned_model
 from bncount.models.priors import BDeu, Prior, checked_prior
 
 Saved: TypeAlias = Counts | Model | MarkovNetwork
@@ -60,11 +61,11 @@ def write(obj: Saved, file: IO[bytes]) -> None:
     }
     if isinstance(obj, MarkovNetwork):
         header |= {
-            "cliques": obj._structure._families,
+            "cliques": flat(obj).structure.families,
             "converged": obj.converged,
             "n_iter": obj.n_iter,
         }
-        arrays: dict[str, Any] = {"potentials": obj._cells}
+        arrays: dict[str, Any] = {"potentials": flat(obj).cells}
     else:
         arrays = _directed_parts(obj, header)
     header["arrays"] = list(arrays)
@@ -75,27 +76,29 @@ def write(obj: Saved, file: IO[bytes]) -> None:
 def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> dict[str, np.ndarray]:
     """Add to the header, and return the arrays."""
     graph = obj.graph
-    header["parents"] = [family[:-1] for family in graph._families]
+    header["parents"] = [family[:-1] for family in structure_of(graph).families]
     arrays = {}
-    counts = obj if isinstance(obj, Counts) else obj.counts
-    if counts is not None:
-        arrays["counts"] = counts._cells
+    if (kept := obj if isinstance(obj, Counts) else obj.counts) is not None:
+        counts = flat(kept)
+        arrays["counts"] = counts.cells
         header["n_rows"] = counts.n_rows
-        header["declared"] = sorted(graph._positions[node] for node in counts._declared)
+        header["declared"] = [
+            v for v, node in enumerate(graph.nodes) if counts.vocabularies[node].is_declared
+        ]
         header |= _memory_to_json(counts)
-        if counts._expected:
+        if counts.expected:
             header["expected"] = True
-        if counts._residue is not None:
-            arrays["residue"] = counts._residue
+        if counts.residue is not None:
+            arrays["residue"] = counts.residue
     if isinstance(obj, Model):
-        arrays["probabilities"] = obj._cells
+        arrays["probabilities"] = flat(obj).cells
         header["prior"] = _prior_to_json(obj)
     return arrays
 
 
-def _memory_to_json(counts: Counts) -> dict[str, Any]:
+def _memory_to_json(counts: FlatCounts) -> dict[str, Any]:
     """What it takes to add or subtract more rows, as if the counts had never been saved."""
-    vocabularies = [counts._vocabularies[node] for node in counts.graph.nodes]
+    vocabularies = [counts.vocabularies[node] for node in counts.graph.nodes]
     given = [
         [v, position, {"spelled": label.text} if type(label) is Spelling else to_json(label)]
         for v, own in enumerate(vocabularies)
@@ -106,11 +109,12 @@ def _memory_to_json(counts: Counts) -> dict[str, Any]:
     return {
         "listed": [np.asarray(own.listed).tolist() for own in vocabularies],
         "given": given,
-        "options": sorted(([name, to_json(value)] for name, value in counts._options), key=repr),
+        "options": sorted(([name, to_json(value)] for name, value in counts.options), key=repr),
     }
 
 
-def _vocabularies(header: Any, states: States) -> dict[Name, Vocabulary]:
+def _vocabularies(header: Any, counts: FlatTables) -> dict[Name, Vocabulary]:
+    states = counts.states
     given = [list(labels) for labels in states.values()]
     for v, position, label in header.get("given", ()):
         state = given[v][position]
@@ -121,10 +125,11 @@ def _vocabularies(header: Any, states: States) -> dict[Name, Vocabulary]:
             given[v][position] = from_json(label)
     vocabularies, declared = {}, set(header["declared"])
     for v, (node, labels) in enumerate(states.items()):
-        # Format 1 did not record categories.
-        listed = (
-            header["listed"][v] if header["version"] > 1 else header["n_rows"] * (v in declared)
-        )
+        if header["version"] > 1:
+            listed = header["listed"][v]
+        else:  # format 1 shows categories only by an unused one, or by their order
+            is_used = occurring(counts.layout.table(counts.cells, v)).all()
+            listed = header["n_rows"] * (v in declared or not is_used or is_chosen(labels))
         if np.shape(listed) not in ((), (len(labels),)) or not np.all(np.array(listed) >= 0):
             raise ValueError(f"the categories of {node!r} do not match its states")
         listed = np.array(listed) if np.ndim(listed) else listed
@@ -142,8 +147,10 @@ def _prior_to_json(model: Model) -> Any:
     entries = []
     for node, given in prior.items():
         labelled = isinstance(given, Table)
-        values = given._aligned(model[node].states) if isinstance(given, Table) else given
-        entries.append([model.graph._positions[node], labelled, np.asarray(values).tolist()])
+        values = aligned(given, model[node].states) if isinstance(given, Table) else given
+        entries.append(
+            [structure_of(model.graph).positions[node], labelled, np.asarray(values).tolist()]
+        )
     return {"nodes": entries}
 
 
@@ -203,42 +210,50 @@ def _read_markov(header: Any, arrays: Any, nodes: list[Name], states: States) ->
     layout = Layout(tuple(map(tuple, header["cliques"])), tuple(map(len, states.values())))
     cells = _cells(arrays, "potentials", layout.offsets[-1])
     network = MarkovNetwork(
-        Table._wrap(layout.table(cells, i), {nodes[v]: states[nodes[v]] for v in clique})
+        wrapped(layout.table(cells, i), {nodes[v]: states[nodes[v]] for v in clique})
         for i, clique in enumerate(layout.families)
     )
-    if network._layout != layout:
+    if flat(network).layout != layout:
         raise ValueError("its cliques do not match its nodes")
     if header["converged"] is not None:
-        network._fit = bool(header["converged"]), operator.index(header["n_iter"])
+        fit, inside = (bool(header["converged"]), operator.index(header["n_iter"])), flat(network)
+        return network_of(Potentials(inside.structure, inside.states, inside.cells, fit))
     return network
 
 
 def _read_directed(header: Any, arrays: Any, nodes: list[Name], states: States) -> Counts | Model:
     parents = ([nodes[i] for i in given] for given in header["parents"])
     graph = Graph.from_parents(dict(zip(nodes, parents, strict=True)))
-    length = Layout(graph._families, tuple(map(len, states.values()))).offsets[-1]
+    length = Layout(structure_of(graph).families, tuple(map(len, states.values()))).offsets[-1]
     stored = {name: _cells(arrays, name, length + (name == "residue")) for name in header["arrays"]}
 
     counts = None
     if "counts" in stored:
         options = frozenset((name, from_json(value)) for name, value in header.get("options", ()))
-        vocabularies, expected = _vocabularies(header, states), bool(header.get("expected"))
+        vocabularies, expected = (
+            _vocabularies(header, FlatTables(structure_of(graph), states, stored["counts"])),
+            bool(header.get("expected")),
+        )
         counts = Counts(
-            graph,
-            vocabularies,
-            stored["counts"],
-            header["n_rows"],
-            options,
-            stored.get("residue"),
-            expected,
+            FlatCounts(
+                graph,
+                vocabularies,
+                stored["counts"],
+                header["n_rows"],
+                options,
+                stored.get("residue"),
+                expected,
+            )
         )
         if "probabilities" not in stored:
             return counts
-    tables = NodeTables(graph, states, stored["probabilities"])
-    model = Model(graph, states, {node: tables[node].values for node in nodes})  # checks the rows
+    tables = FlatTables(structure_of(graph), states, stored["probabilities"])
+    model = Model(
+        graph, states, {node: tables.table(v).values for v, node in enumerate(nodes)}
+    )  # checks the rows
     if counts is None:
         return model
-    return Model._learned(counts, _prior_from_json(header["prior"], model), tables._cells)
+    return learned_model(counts, _prior_from_json(header["prior"], model), tables.cells)
 
 
 def _cells(arrays: Any, name: str, length: int) -> np.ndarray:

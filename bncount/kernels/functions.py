@@ -17,7 +17,7 @@ from bncount.kernels.ancestry import ancestry_of, broods_of
 from bncount.kernels.blocks import at, cell_in_table
 from bncount.kernels.cells import gather, normalize_rows, segment_add
 from bncount.kernels.draw import draw_rows
-from bncount.kernels.network import NetworkLayout
+from bncount.kernels.network import NetworkLayout, check_cells, tables_layout
 from bncount.kernels.plan import fuse
 from bncount.kernels.program import axes_by_pass
 
@@ -40,14 +40,14 @@ def normalize(layout: NetworkLayout, counts: ArrayLike, prior: ArrayLike = 0.0) 
 
     A row of zeros becomes uniform.
     """
-    layout._check(counts)
+    check_cells(layout, counts)
     cells = _floats(counts)
     return _on_any_mesh(_normalize, layout, cells, jnp.asarray(prior, cells.dtype))
 
 
 def log_prob(layout: NetworkLayout, probabilities: ArrayLike, codes: ArrayLike) -> jax.Array:
     """The log-probability of each row. A row with any code out of range, such as -1, gets -inf."""
-    layout._check(probabilities)
+    check_cells(layout, probabilities)
     codes = _checked_codes(layout, codes)
     by_row = PartitionSpec(jax.typeof(codes).sharding.spec[0])
     return _on_any_mesh(_log_prob, layout, codes, _floats(probabilities), out=by_row)
@@ -89,7 +89,7 @@ def _checked_codes(layout: NetworkLayout, codes: Any) -> jax.Array:
 
 
 def _normalize(layout: NetworkLayout, cells: jax.Array, prior: jax.Array) -> jax.Array:
-    lengths = layout._layout.row_lengths
+    lengths = tables_layout(layout).row_lengths
     rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
     return normalize_rows(cells + prior, rows)
 
@@ -151,7 +151,7 @@ def _count(layout: NetworkLayout, codes: jax.Array, weights: jax.Array | None) -
 
 
 def _add_up(layout: NetworkLayout, codes: jax.Array, added: jax.Array) -> jax.Array:
-    groups = _Groups(layout._layout, codes)
+    groups = _Groups(tables_layout(layout), codes)
 
     def add(totals: jax.Array, cells: jax.Array) -> jax.Array:
         return segment_add(totals, jnp.where(groups.in_range, cells, np.uint32(len(totals))), added)
@@ -175,7 +175,7 @@ def _slope(layout: NetworkLayout, inputs: Any, tangents: Any) -> tuple[jax.Array
 
 @jax.jit
 def _log_prob(layout: NetworkLayout, codes: jax.Array, probabilities: jax.Array) -> jax.Array:
-    groups, impossible = _Groups(layout._layout, codes), probabilities == 0
+    groups, impossible = _Groups(tables_layout(layout), codes), probabilities == 0
     # The inner `where` keeps the gradient at a zero from being NaN.
     logs = jnp.where(impossible, -jnp.inf, jnp.log(jnp.where(impossible, 1, probabilities)))
     joint = segment_add(jnp.zeros(groups.size, logs.dtype), groups.joint, logs[groups.own])
@@ -186,7 +186,7 @@ def _log_prob(layout: NetworkLayout, codes: jax.Array, probabilities: jax.Array)
 
 @partial(jax.jit, static_argnames="n")
 def _sample(layout: NetworkLayout, probabilities: jax.Array, key: jax.Array, n: int) -> jax.Array:
-    flat, nodes = layout._layout, len(layout.nodes)
+    flat, nodes = tables_layout(layout), len(layout.nodes)
     if n * nodes >= 2**32:
         raise DataError(f"{n:,} rows have {n * nodes:,} cells, over the limit of 2^32 in one call")
     widths = jnp.round(probabilities * 2.0**31).astype(jnp.uint32)

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from bncount.core import flat_tables
 from bncount.core.errors import DataError, preview
 from bncount.core.flat_tables import NodeTables, known_states
-from bncount.core.graph import as_graph
+from bncount.core.graph import as_graph, structure_of
 from bncount.core.labels import Label, Name, StatesLike
 from bncount.core.layout import Layout
 
@@ -35,24 +36,31 @@ class NetworkLayout:
 
     def tables(self, cells: Any) -> dict[Name, Any]:
         """Cut a vector into one array for each node, with the axes `(*parents, node)`."""
-        self._check(cells)
+        check_cells(self, cells)
         return {node: self._layout.table(cells, i) for i, node in enumerate(self.nodes)}
 
     def cells(self, tables: NodeTables) -> np.ndarray:
         """The vector of a Model or Counts that has this layout, as float64."""
         if layout(tables) != self:
             raise DataError("the tables have other nodes, parents or states; use layout(model)")
-        return tables._cells.astype(np.float64)  # JAX would wrap int64 counts to 32 bits
-
-    def _check(self, cells: Any) -> None:
-        if np.shape(cells) != (self.size,):
-            raise DataError(
-                f"the layout needs a vector of {self.size:,} cells, not the shape"
-                f" {np.shape(cells)}; jax.vmap takes a batch of vectors"
-            )
+        return flat_tables.flat(tables).cells.astype(
+            np.float64
+        )  # JAX would wrap int64 counts to 32 bits
 
     def __repr__(self) -> str:
         return f"NetworkLayout({self.size:,} cells, nodes={preview(self.nodes)})"
+
+
+def tables_layout(network: NetworkLayout) -> Layout:
+    return network._layout
+
+
+def check_cells(network: NetworkLayout, cells: Any) -> None:
+    if np.shape(cells) != (network.size,):
+        raise DataError(
+            f"the layout needs a vector of {network.size:,} cells, not the shape {np.shape(cells)};"
+            " jax.vmap takes a batch of vectors"
+        )
 
 
 def layout(graph: Any, states: StatesLike | None = None) -> NetworkLayout:
@@ -60,7 +68,7 @@ def layout(graph: Any, states: StatesLike | None = None) -> NetworkLayout:
     declared, graph = known_states(graph, states), as_graph(graph)
     if absent := [node for node in graph.nodes if node not in declared]:
         raise DataError(f"states has nothing for the nodes {preview(absent)}")
-    flat = Layout(graph._families, tuple(len(declared[node]) for node in graph.nodes))
+    flat = Layout(structure_of(graph).families, tuple(len(declared[node]) for node in graph.nodes))
     if flat.offsets[-1] > _MOST_CELLS:
         raise DataError(f"the tables have {flat.offsets[-1]:,} cells, over the limit of 2^30")
     return NetworkLayout(graph.nodes, tuple(tuple(declared[node]) for node in graph.nodes), flat)

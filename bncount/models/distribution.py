@@ -5,16 +5,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bncount.core.flat_tables import Tables
+from bncount.core.flat_tables import Flat, Tables, flat
 from bncount.core.table import Table
 from bncount.data.reading import Reading, Unknown
 from bncount.models.counts import Counts
+from bncount.models.flat_counts import FlatCounts
 from bncount.models.log_prob import log_prob, total_log_prob
 from bncount.models.posteriors import query
 from bncount.models.scores import log_likelihood
 
 
-class Distribution(Tables):
+class Distribution(Tables[Flat]):
     """A row's probability is the product of its cell in each table, over the total of all rows."""
 
     def log_likelihood(
@@ -33,13 +34,13 @@ class Distribution(Tables):
         if isinstance(data, Counts):
             if weights is not None:
                 raise TypeError("weights= applies to rows, not Counts; pass it to count()")
-            data._check_whole_rows()
-            return log_likelihood(self._cells_of(data), self._cells)
+            flat(data).check_whole_rows()
+            return log_likelihood(self._cells_of(flat(data)), self._flat.cells)
         policies = "sum", "drop", "raise"
         reading = Reading(
-            self._structure.nodes, self._states, weights, missing, unknown, progress, policies
+            self._flat.nodes, self._flat.states, weights, missing, unknown, progress, policies
         )
-        return total_log_prob(self, data, reading)[0]
+        return total_log_prob(self._flat, data, reading)[0]
 
     def log_prob(
         self, data: Any, *, unknown: Unknown = "raise", progress: bool | None = None
@@ -49,7 +50,7 @@ class Distribution(Tables):
         `data` is any local source that `count` takes, and its rows keep their order. Missing
         cells are summed out exactly, as are unknown labels with `unknown="missing"`.
         """
-        return log_prob(self, data, unknown, progress)
+        return log_prob(self._flat, data, unknown, progress)
 
     def query(self, variables: Any, *, evidence: Mapping[Any, Any] | None = None) -> Table:
         """The exact joint distribution of `variables`, a node or a list of them, given `evidence`.
@@ -57,7 +58,7 @@ class Distribution(Tables):
         `evidence` maps nodes to labels; None or NaN leaves a node unobserved. Impossible
         evidence raises a DataError, as does a query that needs a table of over 2^28 cells.
         """
-        return query(self, variables, evidence)
+        return query(self._flat, variables, evidence)
 
-    def _cells_of(self, counts: Counts) -> np.ndarray:
+    def _cells_of(self, counts: FlatCounts) -> np.ndarray:
         raise TypeError(f"a {type(self).__name__} scores rows; Counts belong to a directed graph")

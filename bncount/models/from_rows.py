@@ -5,15 +5,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bncount.core.errors import DataError, NoRowsError, Remedy, preview, warn_of_data
 from bncount.core.flat_tables import known_states
-from bncount.core.graph import Graph, as_graph
-from bncount.core.labels import Label, Name, StatesLike
+from bncount.core.graph import Graph, as_graph, structure_of
+from bncount.core.labels import Label, Name, OpenStates, StatesLike
+from bncount.core.layout import shared_layout
 from bncount.core.limits import MAX_CELLS, MOST_PARENTS, check_table_sizes
 from bncount.data.reading import Missing, Reading, Unknown
 from bncount.data.wanted import AllBut
 from bncount.data.weights import names_a_column
-from bncount.models.counts import Counts, Options
+from bncount.models.counts import Counts
+from bncount.models.flat_counts import ROUNDING, FlatCounts, Options
 from bncount.passes.family_tables import FamilyTables
 from bncount.passes.reduce import reduce
 
@@ -58,7 +62,7 @@ def count(
     """
     declared, graph = known_states(graph, states), as_graph(graph)
     reading = graph_reading(graph, declared, weights, missing, unknown, max_cells, progress)
-    return counts_of(graph, data, reading)
+    return Counts(_counted(graph, data, reading, remembered(reading)))
 
 
 def graph_reading(
@@ -76,9 +80,35 @@ def graph_reading(
     )
 
 
-def counts_of(graph: Graph, data: Any, reading: Reading) -> Counts:
-    cells, vocabularies, n_rows = reduce(data, reading, partial(FamilyTables, graph._families))
-    return Counts(graph, vocabularies, cells, n_rows, remembered(reading))
+def _counted(
+    graph: Graph, data: Any, reading: Reading, options: Options = frozenset()
+) -> FlatCounts:
+    families, nodes = structure_of(graph).families, graph.nodes
+    # Beside a missing parent, a label may be a state and yet be in no table. A subtraction has to
+    # know whether such rows are left, so these nodes are also counted by themselves.
+    watched = (
+        []
+        if reading.missing != "available"
+        else [
+            v
+            for v, node in enumerate(nodes)
+            if len(families[v]) > 1
+            and isinstance(reading.states.get(node, OpenStates()), OpenStates)
+        ]
+    )
+    every = (*families, *((v,) for v in watched)) if watched else families
+    cells, found, n_rows = reduce(data, reading, partial(FamilyTables, every))
+    if watched:
+        layout = shared_layout(every, tuple(len(own.states) for own in found.values()))
+        totals, found = np.add.reduceat(cells, layout.offsets[:-1]), dict(found)
+        for alone, v in enumerate(watched, len(families)):
+            if totals[alone] > totals[v]:
+                seen, own = layout.table(cells, alone), found[nodes[v]]
+                uncounted = seen - layout.table(cells, v).reshape(-1, len(seen)).sum(axis=0)
+                uncounted *= uncounted > (ROUNDING * seen if cells.dtype.kind == "f" else 0)
+                found[nodes[v]] = own._replace(listed=own.listed + uncounted)
+        cells = cells[: layout.offsets[len(families)]]
+    return FlatCounts(graph, found, cells, n_rows, options)
 
 
 def remembered(reading: Reading) -> Options:
@@ -92,7 +122,7 @@ def remembered(reading: Reading) -> Options:
 
 def _check_sizes(graph: Graph, max_cells: int, _: Sequence[Name], sizes: tuple[int, ...]) -> None:
     check_table_sizes(graph, tuple(size or 1 for size in sizes) if 0 in sizes else sizes, max_cells)
-    *parents, node = max(graph._families, key=len)
+    *parents, node = max(structure_of(graph).families, key=len)
     if len(parents) > MOST_PARENTS and all(sizes):
         raise DataError(
             f"{graph.nodes[node]!r} has {len(parents)} parents, over the limit of {MOST_PARENTS}",
@@ -100,49 +130,48 @@ def _check_sizes(graph: Graph, max_cells: int, _: Sequence[Name], sizes: tuple[i
         )
 
 
-def updated(
-    counts: Counts,
+def more_counts(
+    counts: FlatCounts,
     data: Any,
     weights: Any,
     missing: str,
     unknown: str,
     max_cells: int,
     progress: bool | None,
-) -> Counts:
-    """The options that are given hold for these rows only. With no rows, it is `counts` itself."""
+) -> Counts | None:
+    """Count the rows of an update, if there are any. Options that are given hold only for these."""
     missing = _earlier_policy(counts, "missing") if missing is AS_IN_FIT else missing
     unknown = _earlier_policy(counts, "unknown") if unknown is AS_IN_FIT else unknown
     is_remembered, graph = weights is AS_IN_FIT, counts.graph
     weights = _earlier_weights(counts) if is_remembered else weights
-    states = counts._states_so_far()
+    states = counts.states_so_far()
     reading = graph_reading(graph, states, weights, missing, unknown, max_cells, progress)
     if missing == "available":
         remedy = "rename its column or, if there is none, leave those out or add one of nulls"
         known = [*graph.nodes, *_earlier(counts, "weights")]
         reading = replace(reading, columns=AllBut(graph.nodes, known, states, remedy=remedy))
     try:
-        cells, vocabularies, n_rows = reduce(data, reading, partial(FamilyTables, graph._families))
+        return Counts(_counted(graph, data, reading))
     except NoRowsError:
-        return counts
+        return None
     except DataError as error:
         if is_remembered and weights is not None and error.absent == (weights,):
             cause = f"{error.cause}. The fit took its weights from it"
             error.reworded(cause, _UNWEIGHTED)
         raise
-    return counts + Counts(graph, vocabularies, cells, n_rows)
 
 
-def _earlier(counts: Counts, option: str) -> list[Any]:
-    return sorted((value for name, value in counts._options if name == option), key=repr)
+def _earlier(counts: FlatCounts, option: str) -> list[Any]:
+    return sorted((value for name, value in counts.options if name == option), key=repr)
 
 
-def _earlier_policy(counts: Counts, option: str) -> str:
+def _earlier_policy(counts: FlatCounts, option: str) -> str:
     """If the earlier rows were read in several ways, the caller has to choose when it matters."""
     policies = _earlier(counts, option)
     return policies[0] if len(policies) == 1 else "raise"
 
 
-def _earlier_weights(counts: Counts) -> Any:
+def _earlier_weights(counts: FlatCounts) -> Any:
     earlier = _earlier(counts, "weights")
     columns = [name for name in earlier if name is not None]
     if len(columns) > 1:

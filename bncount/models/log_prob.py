@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from bncount.core.errors import DataError, NoRowsError
-from bncount.core.flat_tables import Tables
-from bncount.core.graph import Graph
+from bncount.core.flat_tables import FlatTables
 from bncount.core.labels import Name
 from bncount.core.memory import slices_of
 from bncount.core.reindex import Moves
@@ -17,7 +16,7 @@ from bncount.data.batches import Batch
 from bncount.data.coding.coded import code_dtype
 from bncount.data.device.chunks import on_host
 from bncount.data.reading import Reading
-from bncount.data.sources.dataset import Dataset
+from bncount.data.sources.dataset import Dataset, has_gaps
 from bncount.engine.row_sums import row_sums
 from bncount.inference.blocks import log_evidence
 from bncount.inference.pruning import needed_tables
@@ -29,43 +28,41 @@ from bncount.passes.reduce import Statistic, each_batch, reduce
 _GAP_CELLS = 2**26  # of the rows whose gaps are summed out in one call
 
 
-def log_prob(model: Tables, data: Any, unknown: str, progress: bool | None) -> np.ndarray:
+def log_prob(model: FlatTables, data: Any, unknown: str, progress: bool | None) -> np.ndarray:
     parts = list(log_probs(model, data, unknown, progress))
     return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0), *parts])
 
 
 def log_probs(
-    model: Tables, data: Any, unknown: str, progress: bool | None
+    model: FlatTables, data: Any, unknown: str, progress: bool | None
 ) -> Iterator[np.ndarray]:
     """Yield the log-probabilities of some rows at a time, in bounded memory."""
-    nodes, states = model._structure.nodes, model.states
+    nodes, states = model.nodes, model.states
     reading = Reading(nodes, states, unknown=unknown, progress=progress, answers_rows=True)
     return (logs for _, logs in _scored(model, each_batch(data, reading)))
 
 
-def total_log_prob(model: Tables, data: Any, reading: Reading) -> tuple[float, int | float]:
+def total_log_prob(model: FlatTables, data: Any, reading: Reading) -> tuple[float, int | float]:
     """Return the log-likelihood, and the number or weight of the rows."""
     # Counting is faster, above all on a GPU, but it cannot sum gaps out.
-    has_no_gaps = isinstance(data, Dataset) and not data._gaps and reading.unknown == "raise"
+    has_no_gaps = isinstance(data, Dataset) and not has_gaps(data) and reading.unknown == "raise"
     try:
         if reading.missing == "sum" and not has_no_gaps:
-            tables = Tables(model._structure, model.states, model._cells)  # without any counts
-            tables._log_total = model._log_total
-            total, _, n_rows = reduce(data, reading, partial(_Total, tables))
+            total, _, n_rows = reduce(data, reading, partial(_Total, model))
             return total, n_rows
         counting = replace(reading, missing="raise") if reading.missing == "sum" else reading
-        cells, _, n_rows = reduce(data, counting, partial(FamilyTables, model._structure._families))
+        cells, _, n_rows = reduce(data, counting, partial(FamilyTables, model.structure.families))
     except NoRowsError:
         if reading.missing == "sum":
             return 0.0, 0
         raise
-    return log_likelihood(cells, model._cells) - n_rows * model._log_total, n_rows
+    return log_likelihood(cells, model.cells) - n_rows * model.log_total, n_rows
 
 
 class _Total(Statistic[float]):
     """The weighted sum of the rows' log-probabilities."""
 
-    def __init__(self, model: Tables, names: Sequence[Name]) -> None:
+    def __init__(self, model: FlatTables, names: Sequence[Name]) -> None:
         self._model, self._total = model, 0.0
 
     def add(self, batches: Iterator[Batch]) -> None:
@@ -87,20 +84,20 @@ def weighted_total(logs: np.ndarray, weights: Any) -> float:
     return float((np.where(weights > 0, logs, 0) * weights).sum())  # 0 x -inf is 0
 
 
-def _scored(model: Tables, batches: Iterator[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
+def _scored(model: FlatTables, batches: Iterator[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
     with np.errstate(divide="ignore"):
-        log_cells = np.log(model._cells)
-    log_cells[: model._layout.offsets[1]] -= model._log_total  # each row has one of these cells
+        log_cells = np.log(model.cells)
+    log_cells[: model.layout.offsets[1]] -= model.log_total  # each row has one of these cells
     done = 0
-    for batch, logs in row_sums(batches, model._layout, log_cells, model._structure.nodes):
+    for batch, logs in row_sums(batches, model.layout, log_cells, model.nodes):
         if any(column.gaps for column in batch.columns):
             _sum_gaps_out(model, batch, logs, done)
         done += batch.rows
         yield batch, logs
 
 
-def _sum_gaps_out(model: Tables, batch: Batch, logs: np.ndarray, first_row: int) -> None:
-    tables = needed_tables if isinstance(model._structure, Graph) else every_table
+def _sum_gaps_out(model: FlatTables, batch: Batch, logs: np.ndarray, first_row: int) -> None:
+    tables = needed_tables if model.structure.is_directed else every_table
     with_gaps = np.flatnonzero(np.isnan(logs))
     for part in slices_of(len(with_gaps), max(_GAP_CELLS // len(batch.columns), 1)):
         rows = with_gaps[part]
@@ -109,7 +106,7 @@ def _sum_gaps_out(model: Tables, batch: Batch, logs: np.ndarray, first_row: int)
         for column, out in zip(batch.columns, codes, strict=True):
             column._replace(values=on_host(column.values[span])[within]).write(0, len(rows), out)
         try:
-            logs[rows] = log_evidence(model._layout, model._cells, codes, tables) - model._log_total
+            logs[rows] = log_evidence(model.layout, model.cells, codes, tables) - model.log_total
         except DataError as error:
             most = rows[(codes < 0).sum(axis=0).argmax()] + first_row
             raise DataError(

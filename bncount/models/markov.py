@@ -10,18 +10,34 @@ import numpy as np
 from bncount.core.cliques import Clique, Cliques
 from bncount.core.display import counted, listing
 from bncount.core.errors import DataError, preview
-from bncount.core.flat_tables import Tables
+from bncount.core.flat_tables import FlatTables
 from bncount.core.labels import Label, Name, States
 from bncount.core.layout import Layout, flatten, holders_of, shared_layout
 from bncount.core.limits import MOST_AXES
-from bncount.core.table import Table
+from bncount.core.table import Table, aligned, has_states, wrapped
 from bncount.inference.undirected import check_density, log_partition
 from bncount.models.distribution import Distribution
 
 _MOST_VARIABLES = MOST_AXES - 1
 
 
-class MarkovNetwork(Distribution):
+class Potentials(FlatTables):
+    """The inside of a MarkovNetwork. `fit` is whether it converged, and in how many iterations."""
+
+    structure: Cliques
+
+    def __init__(
+        self, cliques: Cliques, states: States, cells: np.ndarray, fit: tuple[bool, int] | None
+    ) -> None:
+        super().__init__(cliques, states, cells)
+        self.fit = fit
+
+    @cached_property
+    def log_total(self) -> float:  # type: ignore[override]
+        return log_partition(self.layout, self.cells)
+
+
+class MarkovNetwork(Distribution[Potentials]):
     """A distribution in proportion to a product of tables, its potentials.
 
     `network["a", "b"]` is the Table of that clique. `fit_markov` learns a network. To build one
@@ -29,7 +45,6 @@ class MarkovNetwork(Distribution):
     """
 
     _HEADS = "clique", "shape"
-    _structure: Cliques
 
     def __init__(self, potentials: Iterable[Table]) -> None:
         tables = list(potentials) if isinstance(potentials, Iterable) else [None]
@@ -40,74 +55,61 @@ class MarkovNetwork(Distribution):
             again = next(t.names for i, t in enumerate(tables) if cliques.number(t.names) < i)
             raise DataError(f"two potentials are over {preview(again)}; give their product")
         check_reach(cliques, tuple(map(len, states.values())))
-        super().__init__(cliques, states, flatten(_checked(table, states) for table in tables))
-        self._fit: tuple[bool, int] | None = None
-        if self._log_total == -math.inf:
+        cells = flatten(_checked(table, states) for table in tables)
+        self._flat = Potentials(cliques, states, cells, None)
+        if self._flat.log_total == -math.inf:
             raise DataError("the potentials rule out every setting: their product is always 0")
-
-    @classmethod
-    def _learned(
-        cls, cliques: Cliques, states: States, cells: np.ndarray, converged: bool, iterations: int
-    ) -> "MarkovNetwork":
-        network = cls.__new__(cls)
-        Tables.__init__(network, cliques, states, cells)
-        network._fit = converged, iterations
-        return network
 
     @property
     def cliques(self) -> tuple[Clique, ...]:
-        return self._structure.sets
+        return self._flat.structure.sets
 
     @property
     def nodes(self) -> tuple[Name, ...]:
-        return self._structure.nodes
+        return self._flat.structure.nodes
 
     @property
     def potentials(self) -> tuple[Table, ...]:
         """The Table of each clique. Many choices of them give the same distribution."""
-        return tuple(map(self._table, range(len(self.cliques))))
+        return tuple(map(self._flat.table, range(len(self.cliques))))
 
     @property
     def log_partition(self) -> float:
         """ln Z, where Z is the product of the potentials, summed over all settings."""
-        return self._log_total
-
-    @cached_property
-    def _log_total(self) -> float:  # type: ignore[override]
-        return log_partition(self._layout, self._cells)
+        return self._flat.log_total
 
     @property
     def converged(self) -> bool | None:
         """Whether the fit came within `tol`; None for a network built by hand."""
-        return None if self._fit is None else self._fit[0]
+        return None if self._flat.fit is None else self._flat.fit[0]
 
     @property
     def n_iter(self) -> int | None:
         """The iterations that the fit took; None for a network built by hand."""
-        return None if self._fit is None else self._fit[1]
+        return None if self._flat.fit is None else self._flat.fit[1]
 
     @property
     def n_parameters(self) -> int:
         """The number of free parameters. What cliques share counts once, and empty cells count."""
-        return _dimension(self._layout) - 1
+        return _dimension(self._flat.layout) - 1
 
     def __getitem__(self, clique: Any) -> Table:
         """The axes come in the order asked for. A lone name is the clique of that variable."""
         is_lone = not isinstance(clique, tuple | list) or (
-            isinstance(clique, tuple) and clique in self._states
+            isinstance(clique, tuple) and clique in self._flat.states
         )
         names = (clique,) if is_lone else tuple(clique)
-        table = self._table(self._structure.number(names))
-        states = {name: self._states[name] for name in names}
-        return Table._wrap(table._aligned(states), states)
+        table = self._flat.table(self._flat.structure.number(names))
+        states = {name: self._flat.states[name] for name in names}
+        return wrapped(aligned(table, states), states)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, MarkovNetwork):
             return NotImplemented
-        theirs = other._structure._numbers
-        return self._structure._numbers.keys() == theirs.keys() and all(
-            self._table(i) == other._table(theirs[clique])
-            for clique, i in self._structure._numbers.items()
+        theirs = other._flat.structure.numbers
+        return self._flat.structure.numbers.keys() == theirs.keys() and all(
+            self._flat.table(i) == other._flat.table(theirs[clique])
+            for clique, i in self._flat.structure.numbers.items()
         )
 
     def _summary(self) -> str:
@@ -115,8 +117,14 @@ class MarkovNetwork(Distribution):
         return sizes + (", not converged" if self.converged is False else "")
 
     def _describe(self, position: int) -> list[str]:
-        shape = " x ".join(map(str, self._layout.shapes[position]))
+        shape = " x ".join(map(str, self._flat.layout.shapes[position]))
         return [listing(self.cliques[position]), shape]
+
+
+def network_of(potentials: Potentials) -> MarkovNetwork:
+    network = MarkovNetwork.__new__(MarkovNetwork)
+    network._flat = potentials
+    return network
 
 
 def check_reach(cliques: Cliques, sizes: tuple[int, ...]) -> None:
@@ -127,7 +135,7 @@ def check_reach(cliques: Cliques, sizes: tuple[int, ...]) -> None:
             f"the clique {preview(widest)} is over the limit of {_MOST_VARIABLES} variables"
         )
     if math.prod(sizes) > 2**20:  # or no sum can be large
-        check_density(shared_layout(cliques._families, sizes))
+        check_density(shared_layout(cliques.families, sizes))
 
 
 def _shared_states(tables: list[Table]) -> States:
@@ -140,7 +148,7 @@ def _shared_states(tables: list[Table]) -> States:
 
 def _checked(table: Table, states: States) -> np.ndarray:
     ours, what = {name: states[name] for name in table.names}, f"the potential over {table.names}"
-    if ours != table.states and not table._has_states(ours):
+    if ours != table.states and not has_states(table, ours):
         odd = next(name for name in ours if set(ours[name]) != set(table.states[name]))
         raise DataError(
             f"{what} gives {odd!r} the states {preview(table.states[odd])}, but an earlier one"
@@ -148,7 +156,7 @@ def _checked(table: Table, states: States) -> np.ndarray:
         )
     if table.values.dtype.kind not in "biuf":
         raise TypeError(f"{what} must hold real numbers, not {table.values.dtype}")
-    values = table._aligned(ours).astype(np.float64)
+    values = aligned(table, ours).astype(np.float64)
     if (wrong := values[~(np.isfinite(values) & (values >= 0))]).size:
         raise DataError(f"{what} holds {wrong[0]}; potentials must be finite and not negative")
     return values

@@ -9,26 +9,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bncount.core.errors import DataError, preview
-from bncount.core.flat_tables import NodeTables
-from bncount.core.graph import as_graph
-from bncount.core.labels import LabelIndex, Name, States, StatesLike, declared_states
-from bncount.core.layout import flatten, occurring
+from bncount.core.flat_tables import FlatTables, NodeTables, flat
+from bncount.core.graph import as_graph, structure_of
+from bncount.core.labels import Name, States, StatesLike, declared_states
+from bncount.core.layout import flatten
 from bncount.core.limits import MAX_CELLS
-from bncount.core.table import Table
+from bncount.core.table import Table, aligned, has_states, wrapped
 from bncount.data.reading import Missing, Unknown
-from bncount.data.sources.dataset import Dataset
+from bncount.data.sources.dataset import Dataset, trusted_dataset
 from bncount.engine.normalize import normalized
 from bncount.engine.sample import Sampler, brood_cells
 from bncount.models.counts import Counts
 from bncount.models.distribution import Distribution
-from bncount.models.from_rows import AS_IN_FIT, count, updated
+from bncount.models.flat_counts import FlatCounts
+from bncount.models.from_rows import AS_IN_FIT, count, more_counts
 from bncount.models.posteriors import Impossible, predict, predict_proba
-from bncount.models.priors import Prior, checked_prior, pseudo_counts
+from bncount.models.priors import Prior, checked_prior, following, pseudo_counts
 
 ROW_SUM_TOLERANCE = 1e-3 * (1 + 1e-9)  # published tables are rounded this much
 
 
-class Model(NodeTables, Distribution):
+class Model(NodeTables[FlatTables], Distribution[FlatTables]):
     """`model[node]` is the Table of P(node | parents), with axes `(*parents, node)`.
 
     `fit` and `estimate` learn a model. To build one by hand, give each node's `states` and
@@ -44,24 +45,16 @@ class Model(NodeTables, Distribution):
         for what, given in ("states", declared), ("tables", tables):
             if absent := [node for node in graph.nodes if node not in given]:
                 raise DataError(f"{what} has nothing for the nodes {preview(absent)}")
-        if spare := [node for node in tables if node not in graph._positions]:
+        if spare := [node for node in tables if node not in structure_of(graph).positions]:
             raise DataError(f"tables names {preview(spare)}, which the graph lacks")
         labels = {node: tuple(declared[node]) for node in graph.nodes}
         cells = flatten(
             _checked_table(tables[node], {n: labels[n] for n in (*graph.parents(node), node)})
             for node in graph.nodes
         )
-        super().__init__(graph, labels, cells)
+        self._graph, self._flat = graph, FlatTables(structure_of(graph), labels, cells)
         self._counts: Counts | None = None
         self._prior: Prior | None = None
-
-    @classmethod
-    def _learned(cls, counts: Counts, prior: Prior, cells: np.ndarray) -> "Model":
-        model = cls.__new__(cls)
-        NodeTables.__init__(model, counts.graph, counts._states, cells)
-        model._counts = counts
-        model._prior = dict(prior) if isinstance(prior, Mapping) else prior
-        return model
 
     @property
     def counts(self) -> Counts | None:
@@ -75,33 +68,20 @@ class Model(NodeTables, Distribution):
     @property
     def n_parameters(self) -> int:
         """The number of free parameters: each row of each table has one fewer than cells."""
-        return self._layout.n_parameters
+        return self._flat.layout.n_parameters
 
     def unseen(self, node: Name) -> Table:
         """Mark the settings of the node's parents for which there was no data."""
         table = self[node]
         parents = {name: table.states[name] for name in table.names[:-1]}
         if self._counts is None:
-            return Table._wrap(np.zeros(table.values.shape[:-1], bool), parents)
-        return Table._wrap(self._counts[node].values.sum(axis=-1) == 0, parents)
+            return wrapped(np.zeros(table.values.shape[:-1], bool), parents)
+        return wrapped(self._counts[node].values.sum(axis=-1) == 0, parents)
 
     def sample(self, n: int, *, seed: int | np.random.Generator | None) -> Dataset:
         """Draw `n` independent rows. The same `n` and `seed` give the same rows on any cores."""
-        [rows] = self._sample_parts(n, seed, max(operator.index(n), 1))
+        [rows] = sample_parts(self, n, seed, max(operator.index(n), 1))
         return rows
-
-    def _sample_parts(self, n: int, seed: Any, most: int) -> Iterator[Dataset]:
-        """The rows of `sample`, at most `most` at a time."""
-        if operator.index(n) < 0:
-            raise ValueError(f"the number of rows must be 0 or more, not {n}")
-        start = np.uint64(np.random.default_rng(seed).bit_generator.random_raw())
-        sampler, cells = self._sampler, brood_cells(int(n))
-        if sampler is None or sampler.most_cells != cells:
-            sampler = self._sampler = Sampler(self._layout, self._cells, cells)
-        for first in range(0, max(n, 1), most):
-            yield Dataset._trusted(
-                sampler.codes(start, first, min(most, n - first)).T, self._states
-            )
 
     def predict_proba(
         self,
@@ -127,7 +107,7 @@ class Model(NodeTables, Distribution):
                 `"marginal"` to answer as if nothing were observed.
             progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
         """
-        return predict_proba(self, data, target, unknown, impossible, progress, hidden=hidden)
+        return predict_proba(self._flat, data, target, unknown, impossible, progress, hidden=hidden)
 
     def predict(
         self,
@@ -140,7 +120,7 @@ class Model(NodeTables, Distribution):
         progress: bool | None = None,
     ) -> np.ndarray:
         """Each row's most probable label under `predict_proba`; in a tie, the earliest state."""
-        return predict(self, data, target, unknown, impossible, progress, hidden=hidden)
+        return predict(self._flat, data, target, unknown, impossible, progress, hidden=hidden)
 
     def update(
         self,
@@ -160,27 +140,29 @@ class Model(NodeTables, Distribution):
         """
         if self._counts is None or self._prior is None:
             raise DataError("this model has no counts to add to; use fit(model, data) to refit it")
+        earlier = flat(self._counts)
         if not isinstance(data, Counts):
-            total = updated(self._counts, data, weights, missing, unknown, max_cells, progress)
-        elif weights is None or weights is AS_IN_FIT:
-            total = self._counts + data
-        else:
+            more = more_counts(earlier, data, weights, missing, unknown, max_cells, progress)
+        elif weights is not None and weights is not AS_IN_FIT:
             raise TypeError("weights= applies to rows, not Counts; pass it to count()")
-        return self if total is self._counts else estimate(total, prior=self._prior)
+        elif data.graph == self._graph:
+            own = earlier.vocabularies.items()
+            more = Counts(flat(data).on({n: v.states for n, v in own if v.is_declared}, True))
+        else:
+            more = data  # which the sum refuses
+        if more is None:
+            return self
+        total = self._counts + more
+        return estimate(total, prior=following(self._prior, self, total.states))
 
-    def _cells_of(self, counts: Counts) -> np.ndarray:
+    def _cells_of(self, counts: FlatCounts) -> np.ndarray:
         if counts.graph != self._graph:
-            raise DataError("the counts are for another graph; make them with count(model, data)")
-        for node, labels in counts.states.items():
-            if labels != self._states[node]:
-                seen = occurring(counts[node].values)
-                strange = seen & (LabelIndex(self._states[node]).positions(labels) < 0)
-                if strange.any():
-                    raise DataError(
-                        f"the counts of {node!r} have the label {labels[strange.argmax()]!r},"
-                        f" which is not among the model's states {preview(self._states[node])}"
-                    )
-        return counts._aligned(counts._cells, self._graph, self._states)
+            raise DataError("the counts are for another graph", "make them with count(model, data)")
+        ours = counts.on(self.states)
+        return ours.aligned(ours.cells, self._flat.structure, ours.states)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_sampler"}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model):
@@ -189,14 +171,33 @@ class Model(NodeTables, Distribution):
         return self._graph == other._graph and all(self[node] == other[node] for node in nodes)
 
 
+def learned_model(counts: Counts, prior: Prior, cells: np.ndarray) -> Model:
+    model, inside = Model.__new__(Model), flat(counts)
+    model._graph, model._flat = inside.graph, FlatTables(inside.structure, inside.states, cells)
+    model._counts, model._prior = counts, dict(prior) if isinstance(prior, Mapping) else prior
+    return model
+
+
+def sample_parts(model: Model, n: int, seed: Any, most: int) -> Iterator[Dataset]:
+    """The rows of `model.sample`, at most `most` at a time."""
+    if operator.index(n) < 0:
+        raise ValueError(f"the number of rows must be 0 or more, not {n}")
+    start = np.uint64(np.random.default_rng(seed).bit_generator.random_raw())
+    sampler, cells = model._sampler, brood_cells(int(n))
+    if sampler is None or sampler.most_cells != cells:
+        sampler = model._sampler = Sampler(flat(model).layout, flat(model).cells, cells)
+    for first in range(0, max(n, 1), most):
+        yield trusted_dataset(sampler.codes(start, first, min(most, n - first)).T, model.states)
+
+
 def _checked_table(table: ArrayLike | Table, states: States) -> np.ndarray:
     *_, node = states
     if isinstance(table, Table):
-        if not table._has_states(states):
+        if not has_states(table, states):
             raise DataError(
                 f"the table of {node!r} must have the axes {tuple(states)}, with the same states"
             )
-        table = table._aligned(states)
+        table = aligned(table, states)
     values, shape = np.asarray(table, np.float64), tuple(map(len, states.values()))
     if values.shape != shape:
         raise DataError(
@@ -224,13 +225,15 @@ def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
         raise TypeError(f"estimate() takes Counts, not {type(counts).__name__}; fit() takes data")
     prior = checked_prior(prior, counts.graph)
     with np.errstate(over="ignore"):
-        pseudo = pseudo_counts(prior, counts)  # a number, or a new array that becomes the result
+        pseudo = pseudo_counts(
+            prior, flat(counts)
+        )  # a number, or a new array that becomes the result
         cells = np.add(
-            counts._cells, pseudo, out=pseudo if isinstance(pseudo, np.ndarray) else None
+            flat(counts).cells, pseudo, out=pseudo if isinstance(pseudo, np.ndarray) else None
         )
         if not np.isfinite(cells.sum()):
             raise DataError("counts and prior sum to more than float64 can hold; scale them down")
-    return Model._learned(counts, prior, normalized(counts._layout, cells, out=cells))
+    return learned_model(counts, prior, normalized(flat(counts).layout, cells, out=cells))
 
 
 def fit(

@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from bncount.core.errors import DataError, check_choice, preview
-from bncount.core.flat_tables import NodeTables, Tables
+from bncount.core.flat_tables import FlatTables
 from bncount.core.labels import Label, LabelIndex, Name, is_missing
-from bncount.core.table import Table
+from bncount.core.table import Table, wrapped
 from bncount.data.coding.coded import code_dtype
 from bncount.data.reading import Unknown
 from bncount.inference.blocks import map_blocks, posteriors
@@ -22,11 +22,11 @@ Impossible: TypeAlias = Literal["raise", "marginal"]
 _TIE = 1e-12  # rounding depends on the other rows of a block, and must not decide a tie
 
 
-def query(model: Tables, variables: Any, evidence: Mapping[Any, Label] | None) -> Table:
+def query(model: FlatTables, variables: Any, evidence: Mapping[Any, Label] | None) -> Table:
     is_one = isinstance(variables, str) or not isinstance(variables, Iterable)
-    is_one |= isinstance(variables, tuple) and variables in model._states
+    is_one |= isinstance(variables, tuple) and variables in model.states
     targets = [_position(model, name) for name in ([variables] if is_one else variables)]
-    names = [model._structure.nodes[v] for v in targets]
+    names = [model.nodes[v] for v in targets]
     if not targets or len(set(targets)) < len(targets):
         raise ValueError(f"a query needs one or more nodes, each once, not {preview(names)}")
     if evidence is not None and not hasattr(evidence, "items"):
@@ -34,33 +34,33 @@ def query(model: Tables, variables: Any, evidence: Mapping[Any, Label] | None) -
 
     given, observed = {} if evidence is None else dict(evidence.items()), {}
     for name, label in given.items():
-        v, states = _position(model, name), model._states[name]
+        v, states = _position(model, name), model.states[name]
         if not isinstance(label, Label):
             raise TypeError(f"the evidence on {name!r} must be one label, not {label!r}")
         if not is_missing(label):
             observed[v] = LabelIndex(states).find(label)
             if observed[v] < 0:
                 raise DataError(f"{label!r} is not among the states of {name!r}: {preview(states)}")
-    posterior = joint_posterior if isinstance(model, NodeTables) else undirected_posterior
-    values = posterior(model._layout, model._cells, targets, observed)
+    posterior = joint_posterior if model.structure.is_directed else undirected_posterior
+    values = posterior(model.layout, model.cells, targets, observed)
     if values is None:
         raise DataError(
             f"the evidence {preview(given.items())} is impossible: the model gives it probability"
             " 0. A model that is fitted with prior= rules nothing out"
         )
-    return Table._wrap(values, {name: model._states[name] for name in names})
+    return wrapped(values, {name: model.states[name] for name in names})
 
 
 def predict_proba(
-    model: NodeTables, data: Any, target: Name, *options: Any, **named: Any
+    model: FlatTables, data: Any, target: Name, *options: Any, **named: Any
 ) -> np.ndarray:
     parts = list(posterior_batches(model, data, target, *options, **named))
-    return np.concatenate(parts) if parts else np.zeros((0, len(model._states[target])))
+    return np.concatenate(parts) if parts else np.zeros((0, len(model.states[target])))
 
 
-def predict(model: NodeTables, data: Any, target: Name, *options: Any, **named: Any) -> np.ndarray:
+def predict(model: FlatTables, data: Any, target: Name, *options: Any, **named: Any) -> np.ndarray:
     parts = list(map(most_probable, posterior_batches(model, data, target, *options, **named)))
-    return label_array(model._states[target]).take(np.concatenate([np.zeros(0, np.int8), *parts]))
+    return label_array(model.states[target]).take(np.concatenate([np.zeros(0, np.int8), *parts]))
 
 
 def most_probable(probabilities: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ def label_array(labels: Sequence[Label]) -> np.ndarray:
 
 
 def posterior_batches(
-    model: NodeTables,
+    model: FlatTables,
     data: Any,
     target: Name,
     unknown: Unknown = "raise",
@@ -96,11 +96,11 @@ def posterior_batches(
     """Yield P(target | row) as `(rows, states)`, some rows at a time, in bounded memory."""
     check_choice("unknown", unknown, "raise", "missing")
     check_choice("impossible", impossible, "raise", "marginal")
-    layout, v = model._layout, _position(model, target)
+    layout, v = model.layout, _position(model, target)
     hidden = [hidden] if isinstance(hidden, str) or not np.iterable(hidden) else hidden
-    unread = {model._structure.nodes[_position(model, node)] for node in hidden}
+    unread = {model.nodes[_position(model, node)] for node in hidden}
 
-    of_block = partial(posteriors, layout, model._cells, targets=[v], in_logs=in_logs)
+    of_block = partial(posteriors, layout, model.cells, targets=[v], in_logs=in_logs)
     done, marginal = 0, None
     for rows, columns, absent in batches_in_reach(model, data, v, unread, unknown, progress):
         for probabilities, ruled_out in map_blocks(of_block, layout, rows, columns, absent):
@@ -118,7 +118,7 @@ def posterior_batches(
             yield probabilities.T
 
 
-def _position(model: Tables, node: Any) -> int:
+def _position(model: FlatTables, node: Any) -> int:
     if not isinstance(node, Name):
         raise TypeError(f"expected the name of one node, not a {type(node).__name__}")
-    return model._position(node)
+    return model.position(node)

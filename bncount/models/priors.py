@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bncount.core.errors import DataError
-from bncount.core.flat_tables import NodeTables
+from bncount.core.flat_tables import FlatTables, NodeTables
 from bncount.core.graph import Graph
+from bncount.core.labels import States
 from bncount.core.layout import Layout, flatten
-from bncount.core.table import Table, frozen
+from bncount.core.reindex import move_between, reindex
+from bncount.core.table import Table, aligned, frozen, has_states
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,6 @@ class BDeu:
         if not isinstance(self.ess, Real) or not 0 < self.ess < math.inf:
             raise ValueError(f"BDeu needs a positive, finite sample size, not {self.ess!r}")
         object.__setattr__(self, "ess", float(self.ess))
-
-    def _per_cell(self, layout: Layout) -> np.ndarray:
-        return np.repeat(self.ess / np.array(layout.cells, np.float64), layout.cells)
 
 
 Prior: TypeAlias = float | BDeu | Mapping[Any, ArrayLike | Table]
@@ -69,24 +68,44 @@ def checked_pseudo_counts(what: str, given: Any) -> Any:
     return frozen(values) if values.ndim else float(values)
 
 
-def pseudo_counts(prior: Prior, counts: NodeTables) -> np.ndarray | float:
-    """The pseudo-count of each cell of `counts`."""
+def spread_evenly(rows: float, layout: Layout) -> np.ndarray:
+    """The pseudo-counts of a `BDeu`: so many rows in each table."""
+    return np.repeat(rows / np.array(layout.cells, np.float64), layout.cells)
+
+
+def pseudo_counts(prior: Prior, counts: FlatTables) -> np.ndarray | float:
+    """The pseudo-count of each cell of `counts`, as a number or a new float64 array."""
     if isinstance(prior, BDeu):
-        return prior._per_cell(counts._layout)
+        return spread_evenly(prior.ess, counts.layout)
     if not isinstance(prior, Mapping):
         return prior
-    given = {node: prior.get(node, 0.0) for node in counts.graph.nodes}
-    if {float}.issuperset(map(type, given.values())):
-        return np.repeat(list(given.values()), counts._layout.cells)
-    return flatten(_like(counts[node], cells) for node, cells in given.items())
+    given = [prior.get(node, 0.0) for node in counts.nodes]
+    if {float}.issuperset(map(type, given)):
+        return np.repeat(np.array(given), counts.layout.cells)
+    tables = (_like(counts.table(v), cells) for v, cells in enumerate(given))
+    return flatten(tables).astype(np.float64, copy=False)
+
+
+def following(prior: Prior, old: NodeTables, states: States) -> Prior:
+    """An array goes by position, so it has to follow its labels if more rows reorder them."""
+    if not isinstance(prior, Mapping):
+        return prior
+    entries = dict(prior)
+    for node, given in prior.items():
+        if isinstance(given, np.ndarray):
+            names = old[node].names[-given.ndim :]
+            if all(len(old.states[name]) == len(states[name]) for name in names):
+                moves = [move_between(old.states[name], states[name]) for name in names]
+                entries[node] = reindex(given, moves)
+    return entries
 
 
 def _like(table: Table, given: Any) -> np.ndarray:
     node, shape = table.names[-1], table.values.shape
     if isinstance(given, Table):
-        if not given._has_states(table.states):
+        if not has_states(given, table.states):
             raise DataError(f"the prior of {node!r} must have the names and states of its table")
-        return given._aligned(table.states)
+        return aligned(given, table.states)
     if np.shape(given) not in ((), shape[-1:], shape):
         raise DataError(
             f"the prior of {node!r} has the shape {np.shape(given)}; give one number, one for each"

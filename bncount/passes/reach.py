@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from bncount.core.flat_tables import NodeTables
+from bncount.core.flat_tables import FlatTables
 from bncount.core.labels import Name
 from bncount.core.layout import Layout
 from bncount.data.batches import BatchReader
@@ -30,7 +30,7 @@ class _BeyondError(Exception):
 
 
 def batches_in_reach(
-    model: NodeTables,
+    model: FlatTables,
     data: Any,
     target: int,
     hidden: Collection[Name],
@@ -38,7 +38,7 @@ def batches_in_reach(
     progress: bool | None,
 ) -> Iterator[Reach]:
     """Read the target's blanket. At its first gap, start again with all columns, and resume."""
-    nodes, layout = model.graph.nodes, model._layout
+    nodes, layout = model.nodes, model.layout
 
     def names(variables: list[int]) -> AnyOf:
         return AnyOf([nodes[v] for v in variables], nodes, nodes[target], hidden)

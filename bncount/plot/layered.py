@@ -7,7 +7,7 @@ import numpy as np
 
 from bncount.core.display import counted, shown
 from bncount.core.errors import optional_import
-from bncount.core.graph import Graph, as_graph
+from bncount.core.graph import Graph, as_graph, structure_of
 from bncount.plot.canvas import INSTALL, MUTED, Canvas, PathLike, matplotlib
 
 _BOX_HEIGHT, _PADDING = 22, 9
@@ -85,7 +85,9 @@ def _layout(graph: Graph, widths: list[float], direction: str, points: int) -> A
     drawing.edge_attr.update(arrowsize=0.65)
     for number, width in enumerate(widths):
         drawing.add_node(number, width=width / 72)
-    drawing.add_edges_from((p, child) for *parents, child in graph._families for p in parents)
+    drawing.add_edges_from(
+        (p, child) for *parents, child in structure_of(graph).families for p in parents
+    )
     drawing.layout("dot")
     return drawing
 

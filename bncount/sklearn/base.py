@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bncount.core.errors import DataError, NoRowsError
-from bncount.core.flat_tables import NodeTables
+from bncount.core.flat_tables import NodeTables, flat
 from bncount.core.graph import Graph
 from bncount.core.labels import Label, LabelIndex, Name, StatesLike, declared_states
 from bncount.core.labels.vocabulary import Vocabulary
@@ -141,18 +141,20 @@ class NetworkEstimator(BaseEstimator):
         """The counts so far and those of `rows`."""
         data, options = self._source(graph, rows, positions, sample_weight, target)
         if is_later := hasattr(self, "model_"):  # this batch may have nothing but gaps in a column
-            options["states"] = {**self._counts._states_so_far(), **options["states"]}
+            options["states"] = {**flat(self._counts).states_so_far(), **options["states"]}
         try:
             counts = count(graph, data, missing=self.missing, **options)
         except NoRowsError:
             if is_later:
                 return self._counts
             raise
-        named = dict(counts._vocabularies)
+        named = dict(flat(counts).vocabularies)
         if target:
             named[target[0]] = Vocabulary.of(target[2], rows.length, is_declared=True)
-        kept = {(name, None if value is _WEIGHTS else value) for name, value in counts._options}
-        counts = Counts(graph, named, counts._cells, counts.n_rows, frozenset(kept))
+        kept = {
+            (name, None if value is _WEIGHTS else value) for name, value in flat(counts).options
+        }
+        counts = Counts(flat(counts).changed(vocabularies=named, options=frozenset(kept)))
         return self._counts + counts if is_later else counts
 
     def _source(

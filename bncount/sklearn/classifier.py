@@ -1,6 +1,6 @@
 """The classifier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
@@ -9,22 +9,29 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 
 from bncount.core.errors import DataError, NoRowsError, check_choice, closest, preview
+from bncount.core.flat_tables import flat
 from bncount.core.graph import Graph, as_graph
-from bncount.core.labels import LabelIndex, Name, StatesLike, plain
+from bncount.core.labels import LabelIndex, Name, StatesLike, plain, sort_labels
+from bncount.core.labels.intervals import refuse_overlap
+from bncount.core.labels.settling import settle
 from bncount.core.limits import MAX_CELLS, check_table_sizes
 from bncount.data.coding.coded import Coded, code_dtype
+from bncount.data.coding.columns import code_column
 from bncount.data.reading import Missing, Unknown
-from bncount.data.sources.frames import is_instance
+from bncount.data.sources.dataset import has_gaps
+from bncount.data.sources.frames import is_instance, raw_column
 from bncount.learn import tan
 from bncount.models.counts import Counts
+from bncount.models.flat_counts import FlatCounts
 from bncount.models.from_rows import count
 from bncount.models.model import estimate
 from bncount.models.posteriors import label_array, most_probable, posterior_batches
-from bncount.models.priors import Prior, checked_prior
+from bncount.models.priors import Prior, checked_prior, following
 from bncount.models.scores import Score
 from bncount.passes.encode import encode
 from bncount.sklearn.base import Features, NetworkEstimator, Target, column_positions, row_weights
 
+_HEAD_ROWS = 64
 _SMALL_CODES = 1024  # above this, integers that leave most of their range unused are years or ids
 
 
@@ -94,7 +101,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         elif declared := self._declared(graph).get(target):
             allowed = label_array(declared)
         every = labels if allowed is None else allowed
-        every = np.unique(every) if is_first else np.union1d(every, self.classes_)
+        every = np.unique(every) if is_first else _all_classes(self.classes_, every, allowed)
         states = tuple(map(plain, every))
         moves = LabelIndex(states).positions(list(map(plain, labels)))
         if (moves < 0).any():
@@ -114,7 +121,10 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         # An array as the prior follows the declared order, which need not be that of `classes_`.
         declared = tuple(self._declared(graph).get(target, ()))
         ordered = declared if set(declared) == set(states) else states
-        self.model_ = estimate(sized._on({target: ordered}), prior=prior)
+        final = Counts(sized.on({target: ordered}))
+        if not is_first and self.model_.prior is not None and isinstance(self.prior, Mapping):
+            prior = following(self.model_.prior, self.model_, final.states)
+        self.model_ = estimate(final, prior=prior)
         self.classes_, self.target_, self._allowed = every, target, allowed
         self._counts, self._positions = counts, positions
         return self
@@ -132,12 +142,24 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         return np.concatenate(list(self._posteriors(X, in_logs=True)))
 
     def _posteriors(self, X: Any, in_logs: bool = False) -> Iterator[np.ndarray]:
-        data = self._fitted_rows(X).data(self._positions, {})
+        features = self._fitted_rows(X)
+        self._refuse_unseen_codes(features)
+        data = features.data(self._positions, {})
         order = LabelIndex(self.model_.states[self.target_]).positions([*map(plain, self.classes_)])
         found = posterior_batches(
-            self.model_, data, self.target_, self.unknown, "marginal", False, in_logs
+            flat(self.model_), data, self.target_, self.unknown, "marginal", False, in_logs
         )
         return (probabilities.T[order].T for probabilities in found)
+
+    def _refuse_unseen_codes(self, features: Features) -> None:
+        """Codes that were added for smoothing must not pass for labels that fitting saw."""
+        for node, position in self._positions.items() if self.min_categories is None else ():
+            seen, column = self._counts.states[node], features.column(position)
+            if len(seen) < len(self.model_.states[node]):
+                head = code_column(node, raw_column(node, column[:_HEAD_ROWS]))
+                if set(seen).isdisjoint(head.labels[i] for i in head.used(range(len(head.labels)))):
+                    options: Any = {"missing": "available", "unknown": "missing"}
+                    count(Graph(nodes=[node]), {node: column}, states={node: seen}, **options)
 
     def _tree(
         self, naive: Graph, rows: Features, positions: dict[Name, int], weights: Any, target: Target
@@ -194,7 +216,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             return {node: prior for node in graph.nodes if node != target}
         return prior
 
-    def _with_all_codes(self, counts: Counts, positions: dict[Name, int], width: int) -> Counts:
+    def _with_all_codes(self, counts: Counts, positions: dict[Name, int], width: int) -> FlatCounts:
         """CategoricalNB smooths over the codes 0 to the greatest, whether they occur or not."""
         least = np.asarray(0 if self.min_categories is None else self.min_categories)
         if least.dtype.kind not in "iu" or least.shape not in ((), (width,)):
@@ -205,14 +227,25 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         sizes = {node: len(labels) for node, labels in counts.states.items()}
         for node, position in positions.items():
             labels: Any = counts.states[node]
-            if node not in counts._declared and all(isinstance(x, int) and x >= 0 for x in labels):
+            if not flat(counts).vocabularies[node].is_declared and all(
+                isinstance(x, int) and x >= 0 for x in labels
+            ):
                 size = max(max(labels) + 1, int(least[position] if least.ndim else least))
                 like_codes = self.graph is None and size <= max(_SMALL_CODES, 2 * len(labels))
                 if like_codes or self.min_categories is not None:
                     sizes[node] = size
         check_table_sizes(counts.graph, tuple(sizes.values()), MAX_CELLS)
         grown = {n: tuple(range(size)) for n, size in sizes.items() if size > len(counts.states[n])}
-        return counts._on(grown)
+        return flat(counts).on(grown)
+
+
+def _all_classes(earlier: np.ndarray, new: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+    """The classes of both batches, by the rules for any column's labels."""
+    labels = list(map(plain, [*earlier, *new]))
+    states = sort_labels(settle(labels))
+    if allowed is None and len(states) > max(len(earlier), len(new)):
+        refuse_overlap("y", states)
+    return np.union1d(earlier, new) if set(states) == set(labels) else label_array(states)
 
 
 def _coded_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -228,7 +261,7 @@ def _coded_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
         coded = encode({"y": y})
     except DataError as error:
         raise DataError(f"Unknown label type: y must hold classes, but {error}") from None
-    if coded._gaps:
+    if has_gaps(coded):
         raise DataError("y has a missing value; leave out the rows whose class is not known")
     codes, labels = coded.codes[:, 0], coded.states["y"]
     used = Coded(codes, labels).used(range(len(labels)))

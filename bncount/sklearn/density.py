@@ -15,7 +15,7 @@ from bncount.core.labels import LabelIndex, Name, StatesLike, is_missing
 from bncount.data.coding.coded import Coded
 from bncount.data.coding.columns import code_column
 from bncount.data.reading import Missing
-from bncount.data.sources.dataset import Dataset
+from bncount.data.sources.dataset import Dataset, trusted_dataset
 from bncount.data.sources.frames import raw_column
 from bncount.data.weights import checked_weights
 from bncount.models.log_prob import weighted_total
@@ -104,7 +104,7 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
         drawn, nodes = self.model_.sample(n_samples, seed=seed), self.model_.graph.nodes
         order = sorted(range(len(nodes)), key=lambda v: self._positions[nodes[v]])  # as in X
         states = {nodes[v]: drawn.states[nodes[v]] for v in order}
-        return Dataset._trusted(drawn.codes.T[order].T, states)
+        return trusted_dataset(drawn.codes.T[order].T, states)
 
     def _structure(self, rows: Features) -> Graph:
         return Graph(nodes=rows.names) if self.graph is None else as_graph(self.graph)

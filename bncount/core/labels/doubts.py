@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 from bncount.core.errors import preview, warn_of_data
@@ -100,6 +100,15 @@ def doubt_of_unknown(label: Label, states: dict[str, Label]) -> Doubt | None:
     )
 
 
+def doubt_of_trimming(cell: str) -> Doubt:
+    """For a cell with spaces around it, if other rows have just that label."""
+    return Doubt(
+        (cell,),
+        "loses its outer spaces in a CSV file, and so is counted apart from the same label in other"
+        " rows; trim those too, or list the labels in states=",
+    )
+
+
 def doubts_of_guards(earlier: Sequence[Label], new: Sequence[Label]) -> Iterator[Doubt]:
     """An apostrophe stays on a cell unless the states are declared, which an update may not be."""
     guarded = [label for label in new if type(label) is str and label.startswith("'")]
@@ -174,7 +183,14 @@ def _mixtures(states: Sequence[Any], given: Sequence[Label]) -> Iterator[Doubt]:
             "are times with and without a zone, and so can never be the same state; give all a"
             " zone or none, or list the labels in states=",
         )
-    if (numbers := tuple(filter(is_number, states))) and Intervals(states):
+    numbers = tuple(filter(is_number, states))
+    if numbers and any(isinstance(state, date | timedelta) for state in states):
+        yield Doubt(
+            numbers,
+            "are numbers beside times, and are counted apart from them; give all the rows one type,"
+            " or list the labels in states=",
+        )
+    if numbers and Intervals(states):
         yield Doubt(
             numbers,
             "lie in none of its intervals, and are counted as labels; bin at edges that cover"

@@ -3,14 +3,17 @@
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
+from itertools import pairwise
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bncount.core.errors import DataError, optional_import
-from bncount.core.labels.values import Label, Name
+from bncount.core.labels.values import Label, Name, sort_labels
 
 _END = r"(-?(?:[iI]nf|\d+(?:\.\d+)?(?:e[+-]?\d+)?))"
 _TEXT = re.compile(rf"([(\[]){_END}, ?{_END}([)\]])")
@@ -70,7 +73,7 @@ class Intervals:
 
     def overlap(self) -> tuple[Label, Label] | None:
         """Two intervals that share a number, if there are such."""
-        for lower, upper in zip(self._spans, self._spans[1:], strict=False):
+        for lower, upper in pairwise(self._spans):
             if upper.first <= lower.last:
                 return self._states[lower.position], self._states[upper.position]
         return None
@@ -78,12 +81,19 @@ class Intervals:
     def positions(self, numbers: Any) -> np.ndarray:
         """The state that holds each number, or -1. If intervals overlap, none finds a state."""
         numbers = np.asarray(numbers, np.float64)
-        if not self or self.overlap():
+        if self._arrays is None:
             return np.full(numbers.shape, -1)
-        firsts, lasts, positions = map(np.array, zip(*self._spans, strict=True))
+        firsts, lasts, positions = self._arrays
         nearest = np.searchsorted(lasts[:-1], numbers)
         inside = (firsts.take(nearest) <= numbers) & (numbers <= lasts.take(nearest))
         return np.where(inside, positions.take(nearest), -1)
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, ...] | None:
+        spans = list({span[:2]: span for span in self._spans}.values())  # or one and its text
+        if not spans or any(upper.first <= lower.last for lower, upper in pairwise(spans)):
+            return None
+        return tuple(map(np.array, zip(*spans, strict=True)))
 
 
 def _span(left: float, right: float, closed: str, position: int) -> _Span:
@@ -92,8 +102,19 @@ def _span(left: float, right: float, closed: str, position: int) -> _Span:
     return _Span(first, last, position)
 
 
+def has_intervals(states: Sequence[Label]) -> bool:
+    return bool(Intervals(states)) or any(map(is_interval, states))
+
+
+def _overlap_in_time(states: Sequence[Any]) -> tuple[Label, Label] | None:
+    periods = sort_labels(s for s in states if is_interval(s) and not is_number(s.left))
+    with suppress(TypeError):  # their ends are of different kinds
+        return next((pair for pair in pairwise(periods) if pair[0].overlaps(pair[1])), None)  # type: ignore[attr-defined]
+    return None
+
+
 def refuse_overlap(name: Name, states: Sequence[Label]) -> None:
-    if pair := Intervals(states).overlap():
+    if pair := Intervals(states).overlap() or _overlap_in_time(states):
         raise DataError(
             f"the intervals {pair[0]} and {pair[1]} of {name!r} overlap, so the rows were binned at"
             " different edges; bin all rows at the same edges, or list the intervals in states="

@@ -12,7 +12,7 @@ from unicodedata import is_normalized, normalize
 
 from bncount.core.labels.intervals import HALF_OPEN, Intervals, is_number
 from bncount.core.labels.matching import BOOLEAN_WORDS, LabelIndex
-from bncount.core.labels.spelling import Spelling, comparable, number_in, parser_of
+from bncount.core.labels.spelling import PARSERS, Parser, Spelling, comparable, number_in, parser_of
 from bncount.core.labels.values import Label, text_of
 
 
@@ -23,7 +23,7 @@ def are_settled(labels: Sequence[Any]) -> bool:
         return types == {int}
     text = "\n".join(labels)
     has_intervals = "," in text and HALF_OPEN.search(text)
-    return not has_intervals and not _may_merge(labels, text)
+    return not (has_intervals or _may_merge(labels, text) or _time_parser(labels[0]))
 
 
 def stand_as_listed(categories: Sequence[Any]) -> bool:
@@ -127,6 +127,8 @@ def _as_text(labels: Sequence[Label]) -> list[Label]:
     # A letter with an accent may be one character or two. Only a mixture of them is changed.
     composed = {text: normalize("NFC", text) for text in texts}
     forms = Counter(composed.values())
+    one_form = {text: form for text, form in composed.items() if forms[form] > 1}
+    one_form |= _one_text_for_each_time(texts)
     index = LabelIndex(texts)
 
     def spelled(label: Label) -> Label:
@@ -137,9 +139,25 @@ def _as_text(labels: Sequence[Label]) -> list[Label]:
                 return boolean_case(str(label))
             is_simple = isinstance(label, Number | date | time | timedelta | bytes)
             return text_of(label) if is_simple else label
-        return composed[label] if forms[composed[label]] > 1 else label
+        return one_form.get(label, label)
 
     return list(map(spelled, labels))
+
+
+def _time_parser(text: str) -> Parser | None:
+    return next(
+        (PARSERS[kind] for kind in (date, timedelta) if PARSERS[kind](text) is not None), None
+    )
+
+
+def _one_text_for_each_time(texts: list[str]) -> dict[str, str]:
+    """pandas leaves out the time of day, or a fraction of a second, if no row of a file has one."""
+    parse = _time_parser(texts[0]) if texts else None
+    values = [comparable(parse(text)) for text in texts] if parse else [None]
+    if None in values:
+        return {}
+    longest = dict(sorted(zip(values, texts, strict=True), key=lambda pair: len(pair[1])))
+    return {text: longest[value] for text, value in zip(texts, values, strict=True)}
 
 
 def _are_booleans(labels: Sequence[Label]) -> bool:

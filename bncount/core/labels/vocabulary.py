@@ -17,8 +17,8 @@ class Vocabulary(NamedTuple):
     states: tuple[Label, ...]
     # Each state as the data had it, such as the number 2 for the state "2".
     given: tuple[Label, ...]
-    # For each state, or for all alike: the rows that came with a list that names it, as categories
-    # or `states=` do. A state needs no count to stay while some of those rows are left.
+    # For each state, or for all alike: the rows that vouch for it with no count. They came with
+    # categories or a `states=` that name it, or have it beside a missing parent.
     listed: Any
     is_declared: bool  # by `states=`, so that an update admits no others
 

@@ -22,6 +22,7 @@ from bncount.core.labels import (
 from bncount.core.labels.doubts import (
     Doubt,
     doubt_of_cell,
+    doubt_of_trimming,
     doubts_of_column,
     doubts_of_guards,
     warn_of,
@@ -37,6 +38,7 @@ from bncount.data.coding.unknown import UNKNOWN, UnknownLabels
 
 _SHORT_RANGE = 256
 _MOST_DOUBTS = 64
+_MOST_FRACTIONS = 2**10
 _IF_A_LABEL = Remedy(
     "if that is a label, declare it in states= or leave it out of scan_csv's na_values=",
     "if that is a label, leave it out of na_values=",
@@ -149,6 +151,7 @@ class Codebook:
             warn_of(self.name, doubts_of_column(states, states))
             return Vocabulary(states, states, 0, False), move_between(labels, states)
 
+        self._refuse_fractions(labels[self._earlier :])
         listed, others = np.zeros(len(labels), np.int64), self._listed or {}
         listed[list(others)] = list(others.values())
         listed[list(self._order)] += self._order_rows
@@ -239,7 +242,8 @@ class Codebook:
         size = len(self.labels)
         if dialect is not None:
             codes = [self._code_of_cell(str(label), dialect) for label in labels]
-            self._refuse_fractions(self.labels[size:])
+            if len(self.labels) > _MOST_FRACTIONS:  # fewer can wait, as text may yet come
+                self._refuse_fractions(self.labels[size * (size > _MOST_FRACTIONS) :])
             kept = (pair for pair in zip(labels, codes, strict=True) if pair[1] >= 0)
             self._known_cells(dialect).update(kept)  # unknown labels would pile up
             return codes
@@ -283,8 +287,11 @@ class Codebook:
         text = cell.strip() if dialect.delimiter else cell
         if self._declared is not None and (code := self._declared.find_cell(cell)) >= 0:
             return code
+        doubt = doubt_of_cell(cell, dialect)
+        if text != cell and cell in self._codes:
+            doubt = doubt_of_trimming(cell)
         is_settled = self._declared is not None and cell in dialect.quoted
-        if (doubt := doubt_of_cell(cell, dialect)) and not is_settled and doubt not in self._doubts:
+        if doubt and not is_settled and doubt not in self._doubts:
             self._doubts = (*self._doubts, doubt)[:_MOST_DOUBTS]
         if text in dialect.na_values:
             return self._code_of_missing(f"spelled {text!r}", _IF_A_LABEL)

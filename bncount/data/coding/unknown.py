@@ -59,8 +59,10 @@ class UnknownLabels:
         if not self._has_state and self._cells >= _LONG_COLUMN:
             raise DataError(
                 f"no cell of column {self._name!r} is among its states {preview(self._states)}: it"
-                f" has {self._cells:,} cells such as {preview(self._examples)}. Spell or bin them"
-                " as the states are; to do without the column, make its cells missing"
+                f" has {self._cells:,} cells such as {preview(self._examples)}",
+                "spell or bin them as the states are",
+                "leave the column out of the model",
+                "make its cells missing",
             )
         warn_of(self._name, self._doubts)
 

@@ -51,13 +51,6 @@ class Dataset:
         self._codes = codes
         self._states = {name: tuple(labels) for name, labels in declared.items()}
 
-    @classmethod
-    def _trusted(cls, codes: np.ndarray, states: States) -> "Dataset":
-        """Codes that are known to be in range, with none missing."""
-        dataset = cls.__new__(cls)
-        dataset._codes, dataset._states, dataset._gaps = codes, dict(states), set()
-        return dataset
-
     @property
     def codes(self) -> Any:
         return self._codes if isinstance(self._codes, jax.Array) else frozen(self._codes.view())
@@ -110,6 +103,17 @@ class Dataset:
         batches = (batch(start, start + _ARROW_BATCH_ROWS) for start in starts)
         reader = pa.RecordBatchReader.from_batches(batch(0, 0).schema, batches)
         return reader.__arrow_c_stream__(requested_schema)
+
+
+def trusted_dataset(codes: np.ndarray, states: States) -> Dataset:
+    """Of codes that are known to be in range, with none missing."""
+    dataset = Dataset.__new__(Dataset)
+    dataset._codes, dataset._states, dataset._gaps = codes, dict(states), set()
+    return dataset
+
+
+def has_gaps(dataset: Dataset) -> bool:
+    return bool(dataset._gaps)
 
 
 def arrow_labels(labels: tuple[Label, ...]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bncount.core.display import counted
 from bncount.core.errors import DataError, check_stopping, preview
-from bncount.core.flat_tables import known_states
+from bncount.core.flat_tables import flat, known_states
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Name, StatesLike
 from bncount.core.limits import MAX_CELLS
@@ -95,7 +95,7 @@ def fit_em(
             # The last step is a plain one, so that the model is the estimate from its counts.
             if (tol and climb.has_settled) or len(history) + 1 == max_iter or not steps.has_gaps:
                 model = estimate(_expected_counts(steps, climb.point.expected), prior=prior)
-                climb.go_to(model._cells)
+                climb.go_to(flat(model).cells)
                 converged = not steps.has_gaps or (tol > 0 and climb.has_settled)
             else:
                 climb.step()
@@ -112,7 +112,9 @@ def fit_em(
 
 
 def _expected_counts(steps: Steps, cells: np.ndarray) -> Counts:
-    return steps.observed._filled(cells) if steps.has_gaps else steps.observed
+    return Counts(
+        steps.observed.changed(cells=cells, expected=True) if steps.has_gaps else steps.observed
+    )
 
 
 def _columns(

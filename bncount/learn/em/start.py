@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from bncount.core.errors import DataError, preview
+from bncount.core.flat_tables import flat
 from bncount.core.graph import Graph, in_only_one
 from bncount.core.labels import Label, LabelIndex, Name
 from bncount.core.layout import Layout, flatten
 from bncount.engine.normalize import normalized
 from bncount.inference.pruning import children_of
-from bncount.models.counts import Counts
+from bncount.models.flat_counts import FlatCounts
 from bncount.models.model import Model
 
 _SMOOTHING = 0.5  # added to each row, which sums to 1; less leads to poorer maxima in sparse tables
@@ -36,10 +37,10 @@ def check_start(start: Any, graph: Graph, declared: Mapping[Name, Sequence[Label
 
 
 def starting_cells(
-    start: Model | None, observed: Counts, seen_with_gaps: np.ndarray, rng: np.random.Generator
+    start: Model | None, observed: FlatCounts, seen_with_gaps: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """`start`, or else the estimate from each family's complete rows; but never symmetric."""
-    layout, cells = observed._layout, observed._cells
+    layout, cells = observed.layout, observed.cells
     seen = np.split(seen_with_gaps, np.cumsum(layout.sizes)[:-1])
     for v, size in enumerate(layout.sizes):
         seen[v] += layout.table(cells, v).reshape(-1, size).sum(axis=0)
@@ -48,7 +49,7 @@ def starting_cells(
         shares = cells / np.where(totals > 0, totals, 1)
         cells = normalized(layout, shares + _SMOOTHING * _spread(layout, seen))
     else:
-        cells = start._aligned(start._cells, observed.graph, observed._states).copy()
+        cells = flat(start).aligned(flat(start).cells, observed.structure, observed.states).copy()
     tied = list(_ties(observed, cells, seen, start is None))
     # A longer chain needs stronger links, or its ends would not feel each other.
     coupling = max(_COUPLING, sum(is_hidden for *_, is_hidden in tied) / 3)
@@ -67,19 +68,19 @@ def _spread(layout: Layout, seen: list[np.ndarray]) -> np.ndarray:
 
 
 def _ties(
-    observed: Counts, cells: np.ndarray, seen: list[np.ndarray], is_estimate: bool
+    observed: FlatCounts, cells: np.ndarray, seen: list[np.ndarray], is_estimate: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
     """EM cannot part states that have the same effects, unless the data shows their effects.
 
     If it shows the same effects, they are tied in an estimate from the complete rows too.
     Yield each child's table with its parent's axis first, those states, and whether it is hidden.
     """
-    layout = observed._layout
+    layout = observed.layout
     for v, children in sorted(children_of(layout).items()):
         is_apart = (  # it could explain how its neighbours are linked, but is never seen with them
             len(children) + len(layout.families[v]) > 2
             and any(seen[c].any() for c in children)
-            and not any(layout.table(observed._cells, c).any() for c in children)
+            and not any(layout.table(observed.cells, c).any() for c in children)
         )
         is_rare = is_estimate and 2 * seen[v].sum() < observed.n_rows
         if len(doubtful := np.flatnonzero((seen[v] == 0) | is_apart | is_rare)) < 2 or not children:

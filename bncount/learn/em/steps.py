@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bncount.core.errors import DataError
-from bncount.core.graph import Graph
+from bncount.core.graph import Graph, structure_of
 from bncount.core.labels import Name
 from bncount.core.layout import Family, Layout
 from bncount.core.parallel import parallel_map
@@ -27,7 +27,7 @@ from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.gradient import Sweep, check_plan, circuits
 from bncount.inference.plan import plan_contraction
 from bncount.inference.pruning import needed_tables
-from bncount.models.counts import Counts
+from bncount.models.flat_counts import FlatCounts
 from bncount.models.from_rows import remembered
 from bncount.passes.gap_rows import GapBlocks, GapRows, rows_with_gaps
 from bncount.passes.reduce import Statistic, reduce
@@ -52,20 +52,23 @@ class Steps:
     """
 
     def __init__(self, graph: Graph, data: Any, reading: Reading) -> None:
-        check, may_spill = partial(_check_worst_row, graph._families), not cluster_engine(data)
-        statistic = partial(GapRows, graph._families, check, may_spill)
+        check, may_spill = (
+            partial(_check_worst_row, structure_of(graph).families),
+            not cluster_engine(data),
+        )
+        statistic = partial(GapRows, structure_of(graph).families, check, may_spill)
         (cells, self.seen, blocks), vocabularies, n_rows = reduce(data, reading, statistic)
         options = remembered(replace(reading, missing="raise"))  # no update can fill gaps in
-        self.observed = Counts(graph, vocabularies, cells, n_rows, options)
+        self.observed = FlatCounts(graph, vocabularies, cells, n_rows, options)
         self.has_gaps = len(blocks) > 0 or not blocks.is_whole
-        self._circuits = _Circuits(self.observed._layout, blocks) if blocks.is_whole else None
+        self._circuits = _Circuits(self.observed.layout, blocks) if blocks.is_whole else None
         self._data, self._reading = data, replace(reading, states=dict(self.observed.states))
 
     def expect(self, cells: np.ndarray) -> np.ndarray:
         """The expected counts of the families with gaps, and then their log-likelihood."""
         if self._circuits:
             return self._circuits.expect(cells)
-        statistic = partial(_Expectation, self.observed._layout, cells)
+        statistic = partial(_Expectation, self.observed.layout, cells)
         return reduce(self._data, self._reading, statistic).result
 
 

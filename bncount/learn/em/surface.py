@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bncount.core.errors import DataError
-from bncount.models.counts import Counts
+from bncount.models.flat_counts import FlatCounts
 from bncount.models.scores import log_likelihood
 
 
@@ -37,14 +37,14 @@ class Surface:
     def __init__(
         self,
         expect: Callable[[np.ndarray], np.ndarray],
-        observed: Counts,
+        observed: FlatCounts,
         pseudo: np.ndarray | float,
     ) -> None:
-        self._expect, self._observed = expect, observed._cells
+        self._expect, self._observed = expect, observed.cells
         self._pseudo = np.broadcast_to(pseudo, self._observed.shape)
-        self._lengths = observed._layout.row_lengths
+        self._lengths = observed.layout.row_lengths
         self._rows = np.cumsum(self._lengths) - self._lengths
-        self._tables = np.array(observed._layout.offsets[:-1])
+        self._tables = np.array(observed.layout.offsets[:-1])
         # Dividing by this makes the climb the same at any scale of the weights.
         self.weight = observed.n_rows + float(self._pseudo.max())
 

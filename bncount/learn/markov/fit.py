@@ -16,8 +16,8 @@ from bncount.core.labels import Name, StatesLike
 from bncount.core.layout import Layout, shared_layout
 from bncount.data.reading import Reading, Unknown
 from bncount.learn.markov.potentials import fit_potentials
-from bncount.models.markov import MarkovNetwork, check_reach
-from bncount.models.priors import BDeu, checked_pseudo_counts
+from bncount.models.markov import MarkovNetwork, Potentials, check_reach, network_of
+from bncount.models.priors import BDeu, checked_pseudo_counts, spread_evenly
 from bncount.passes.family_tables import FamilyTables
 from bncount.passes.reduce import reduce
 
@@ -60,9 +60,9 @@ def fit_markov(
     reading = Reading(
         structure.nodes, declared, weights, missing, unknown, progress, policies, check_sizes=check
     )
-    counts, vocabularies, n_rows = reduce(data, reading, partial(FamilyTables, structure._families))
+    counts, vocabularies, n_rows = reduce(data, reading, partial(FamilyTables, structure.families))
     found = {node: own.states for node, own in vocabularies.items()}
-    layout = shared_layout(structure._families, tuple(map(len, found.values())))
+    layout = shared_layout(structure.families, tuple(map(len, found.values())))
     targets = _shares(layout, counts, n_rows, prior)
     cells, distance, iterations = fit_potentials(layout, targets, max_iter, tol)
     if distance > tol:
@@ -73,7 +73,7 @@ def fit_markov(
             RuntimeWarning,
             stacklevel=2,
         )
-    return MarkovNetwork._learned(structure, found, cells, bool(distance <= tol), iterations)
+    return network_of(Potentials(structure, found, cells, (bool(distance <= tol), iterations)))
 
 
 def _check_sizes(cliques: Cliques, _: Sequence[Name], sizes: tuple[int, ...]) -> None:
@@ -85,4 +85,4 @@ def _shares(layout: Layout, counts: np.ndarray, n_rows: float, prior: float | BD
     imagined = prior.ess if isinstance(prior, BDeu) else prior * max(layout.cells)
     if not math.isfinite(n_rows + imagined):
         raise DataError("counts and prior sum to more than float64 can hold; scale them down")
-    return (counts + (BDeu(imagined)._per_cell(layout) if imagined else 0)) / (n_rows + imagined)
+    return (counts + spread_evenly(imagined, layout)) / (n_rows + imagined)

@@ -1,0 +1,226 @@
+"""The inside of `Counts`, and its arithmetic by label."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bncount.core.alignment import Alignment, Vocabularies
+from bncount.core.display import counted
+from bncount.core.errors import DataError, check_finite, preview
+from bncount.core.flat_tables import FlatTables
+from bncount.core.graph import Graph, structure_of
+from bncount.core.labels import LabelIndex, Name, OpenStates, States
+from bncount.core.labels.doubts import doubts_of_column, warn_of
+from bncount.core.labels.intervals import refuse_overlap
+from bncount.core.labels.vocabulary import Vocabulary
+from bncount.core.layout import occurring
+
+# The reading options that were not at their defaults. ("weights", None) stands for an array.
+Options: TypeAlias = frozenset[tuple[str, Any]]
+
+# A bound on the relative error of a weighted cell: 2**20 additions, each rounded to 53 bits.
+ROUNDING = 2.0**-33
+
+
+class FlatCounts(FlatTables):
+    def __init__(
+        self,
+        graph: Graph,
+        vocabularies: Vocabularies,
+        cells: np.ndarray,
+        n_rows: int | float,
+        options: Options = frozenset(),
+        residue: np.ndarray | None = None,
+        expected: bool = False,
+    ) -> None:
+        if cells.dtype.kind == "f":
+            check_finite(cells.max())
+        states = {node: own.states for node, own in vocabularies.items()}
+        super().__init__(structure_of(graph), states, cells)
+        self.graph, self.vocabularies, self.options = graph, vocabularies, options
+        self.n_rows = checked_total(n_rows)
+        self.residue = residue  # the error that subtractions left in each cell, then in `n_rows`
+        self.expected = expected  # whether EM filled in some of the cells
+
+    def changed(self, **fields: Any) -> "FlatCounts":
+        names = "graph", "vocabularies", "cells", "n_rows", "options", "residue", "expected"
+        return FlatCounts(**{name: getattr(self, name) for name in names} | fields)
+
+    def states_so_far(self) -> States:
+        """A `states=` for more rows, which admits new labels where these counts did."""
+        return {
+            node: own.states if own.is_declared else OpenStates(own.given)
+            for node, own in self.vocabularies.items()
+        }
+
+    def on(self, states: States, declared: bool = False) -> "FlatCounts":
+        """The same counts, with other states for some nodes. No label that was counted may go."""
+        for node, labels in states.items():
+            if labels != self.states[node]:
+                self._check_among(node, labels)
+        vocabularies = dict(self.vocabularies)
+        for node, labels in states.items():
+            is_declared = declared or vocabularies[node].is_declared
+            vocabularies[node] = Vocabulary.of(labels, self.n_rows, is_declared)
+        every = {**self.states, **states}
+        if (residue := self.residue) is not None:
+            residue = np.append(self.aligned(residue[:-1], self.structure, every), residue[-1])
+        cells = self.aligned(self.cells, self.structure, every)
+        return self.changed(vocabularies=vocabularies, cells=cells, residue=residue)
+
+    def totals(self) -> np.ndarray:
+        """The sum of each table."""
+        return np.add.reduceat(self.cells, self.layout.offsets[:-1])
+
+    def has_whole_rows(self) -> bool:
+        """Whether each table counts every row, as observed. Only then is there a likelihood."""
+        error = ROUNDING * self.n_rows if self.cells.dtype.kind == "f" else 0
+        error += 0 if self.residue is None else self.residue.sum()
+        return not self.expected and bool((self.n_rows - self.totals() <= error).all())
+
+    def check_whole_rows(self) -> None:
+        if self.expected:
+            raise DataError(
+                "these are EM's expected counts, and a score would take filled-in cells for data",
+                "use the log_likelihood of fit_em's result",
+                "the model's on the rows",
+            )
+        if not self.has_whole_rows():
+            totals = self.totals()
+            raise DataError(
+                f"the table of {self.nodes[totals.argmin()]!r} counts only {totals.min():,.12g} of"
+                f" {counted(self.n_rows, 'row')}, and scores of families that saw different rows"
+                " cannot be added or compared",
+                "count with missing='drop'",
+                "use the model's log_likelihood on the rows",
+            )
+
+    def _check_among(self, node: Name, states: Sequence[Any]) -> None:
+        v, labels = self.position(node), self.states[node]
+        strange = LabelIndex(states).positions(labels) < 0
+        for position, family in enumerate(self.layout.families if strange.any() else ()):
+            if v in family:
+                table = self.layout.table(self.cells, position).swapaxes(family.index(v), -1)
+                for code in np.flatnonzero(strange & occurring(table)):
+                    raise DataError(
+                        f"the counts of {node!r} have the label {labels[code]!r}, which is not"
+                        f" among the model's states {preview(states)}"
+                    )
+
+
+def checked_total(n_rows: int | float) -> int | float:
+    if isinstance(n_rows, float):
+        check_finite(n_rows)
+    elif n_rows >= 2**63:
+        raise OverflowError("the counts are past the range of int64")
+    return n_rows
+
+
+def added(parts: Sequence[FlatCounts]) -> FlatCounts:
+    checked_total(sum(part.n_rows for part in parts))
+    options = frozenset().union(*(part.options for part in parts))
+    parts = [part for part in parts if part.n_rows or _has_declared(part)] or parts
+    every = Alignment(parts[0].graph, [part.vocabularies for part in parts])
+    for node, whole in every.vocabularies.items():
+        if whole.states is not parts[0].states[node]:
+            _review(node, whole, [part.states[node] for part in parts])
+    vector, residue = _total(every, dict(enumerate(parts))), _old_error(every, parts)
+    expected = any(part.expected for part in parts)
+    n_rows = vector[-1].item()
+    return FlatCounts(
+        every.graph, every.vocabularies, vector[:-1], n_rows, options, residue, expected
+    )
+
+
+def subtracted(whole: FlatCounts, part: FlatCounts) -> FlatCounts:
+    both, difference, error = _difference(whole, part)
+    if (difference < 0).any():
+        raise _overdrawn(both, difference)
+    vocabularies, moves = both.left_of_first(difference)
+    left = both.moved(difference, moves)
+    return whole.changed(
+        vocabularies=vocabularies,
+        cells=left[:-1],
+        n_rows=left[-1].item(),
+        residue=both.moved(error * (difference > 0), moves) if np.any(error) else None,
+        expected=whole.expected or part.expected,
+    )
+
+
+def scaled(counts: FlatCounts, factor: int | float) -> FlatCounts:
+    own = counts.vocabularies.items()
+    with np.errstate(over="ignore"):
+        return counts.changed(
+            n_rows=checked_total(counts.n_rows * factor),
+            vocabularies={node: v._replace(listed=v.listed * float(factor)) for node, v in own},
+            cells=counts.cells * factor,
+            residue=None if counts.residue is None else counts.residue * factor,
+        )
+
+
+def are_equal(first: FlatCounts, second: FlatCounts) -> bool:
+    return first.graph == second.graph and not _difference(first, second)[1].any()
+
+
+def _has_declared(counts: FlatCounts) -> bool:
+    """Otherwise, counts of no rows have states only because a table needs some."""
+    return any(own.is_declared for own in counts.vocabularies.values())
+
+
+def _difference(first: FlatCounts, second: FlatCounts) -> tuple[Alignment, np.ndarray, Any]:
+    """Subtract, giving exactly zero where rounding could explain what is left.
+
+    The last result is a bound on the error of each cell.
+    """
+    both = Alignment(first.graph, [first.vocabularies, second.vocabularies])
+    ours, theirs = _total(both, {0: first}), _total(both, {1: second})
+    difference = ours - theirs
+    if difference.dtype.kind == "i":
+        return both, difference, 0
+    larger = np.maximum(ours, theirs)
+    whole = (ours % 1 == 0) & (theirs % 1 == 0) & (larger < 2**52)
+    error = np.where(whole, 0, ROUNDING * larger)
+    error += 0 if (old := _old_error(both, [first, second])) is None else old
+    return both, np.where(np.abs(difference) <= error, 0, difference), error
+
+
+def _total(every: Alignment, parts: Mapping[int, FlatCounts]) -> np.ndarray:
+    vector = every.zeros(np.result_type(*{part.cells.dtype for part in parts.values()}))
+    for i, part in parts.items():
+        every.add(
+            vector, i, part.aligned(part.cells, structure_of(every.graph), part.states), part.n_rows
+        )
+    return vector
+
+
+def _old_error(every: Alignment, parts: Sequence[FlatCounts]) -> np.ndarray | None:
+    vector = None
+    for i, part in enumerate(parts):
+        if (residue := part.residue) is not None:
+            vector = every.zeros(residue.dtype) if vector is None else vector
+            cells = part.aligned(residue[:-1], structure_of(every.graph), part.states)
+            every.add(vector, i, cells, residue[-1])
+    return vector
+
+
+def _review(node: Name, whole: Vocabulary, lists: list[tuple[Any, ...]]) -> None:
+    """Judge the labels that meet for the first time."""
+    if len(whole.states) > max(map(len, lists)):
+        refuse_overlap(node, whole.states)
+        if doubts := list(doubts_of_column(whole.states, whole.given)):
+            sets = list(map(set, lists))
+            warn_of(node, (d for d in doubts if not any(map(set(d.labels).issubset, sets))))
+
+
+def _overdrawn(both: Alignment, difference: np.ndarray) -> DataError:
+    states = {node: own.states for node, own in both.vocabularies.items()}
+    left = FlatTables(structure_of(both.graph), states, difference[:-1])
+    for table in map(left.table, range(len(states))):
+        for cell in np.argwhere(table.values < 0)[:1]:
+            setting = {name: states[name][i] for name, i in zip(table.names, cell, strict=True)}
+            return DataError(
+                f"cannot subtract rows that were never added: the count of {setting}"
+                f" would be {table.values[tuple(cell)]}"
+            )
+    return DataError("cannot subtract rows that were never added: n_rows would be negative")
