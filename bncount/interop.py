@@ -43,7 +43,8 @@ def from_pgmpy(network: Any) -> Model:
     cpds = {cpd.variable: cpd for cpd in network.get_cpds()}
     if absent := [node for node in network.nodes if node not in cpds]:
         raise DataError(
-            f"the network has no CPD for {preview(absent)}; to learn them, call fit(network, data)"
+            f"the network has no CPD for {preview(absent)}",
+            "to learn them, call fit(network, data)",
         )
     tables = {}
     for node in network.nodes:
@@ -89,8 +90,8 @@ def from_pyagrum(network: Any) -> Model:
         tables[node] = Table(dense.fillWith(cpt).toarray(), states)
         if not tables[node].values.any():
             raise DataError(
-                f"the table of {node!r} was never filled; to use the network only as a graph with"
-                " states, call network.generateCPTs() first"
+                f"the table of {node!r} was never filled",
+                "to use the network only as a graph with states, call network.generateCPTs() first",
             )
     return _from_tables(tables)
 

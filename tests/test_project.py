@@ -2,11 +2,13 @@
 
 import ast
 import doctest
+import pickle
 import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+from helpers import run_python
 
 import bncount as bn
 from bncount.cli import main
@@ -75,3 +77,20 @@ def test_imports_run_one_way():
     assert {name for name in imports["bncount.reference"] if "bncount" in name} == {
         "bncount.core.graph"
     }
+
+
+def test_a_fit_on_the_cpu_never_imports_the_cuda_code():
+    run_python(
+        "import sys, jax, bncount as bn; jax.config.update('jax_platforms', 'cpu');"
+        " bn.fit('[X]', {'X': [0]}); assert 'bncount.engine.panel' in sys.modules;"
+        " assert 'bncount.engine.cuda' not in sys.modules"
+    )
+
+
+def test_an_error_keeps_its_cause_and_remedies_through_pickle():
+    with pytest.raises(bn.DataError) as caught:
+        bn.chow_liu({"X": [0, None]})
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert error.cause == "column 'X' has a missing cell (None)"
+    assert [remedy.text for remedy in error.remedies] == ["pass missing='drop' to skip such rows"]
+    assert str(error) == f"{error.cause}; {error.remedies[0].text}"

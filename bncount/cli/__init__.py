@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _drop_unwritten_output()
             return _CLOSED_PIPE
         except MISTAKES as error:
-            tell(options.command, one_line(error, options.command))
+            tell(options.command, one_line(error))
             _drop_unwritten_output()
             return 1
     return 0
@@ -49,7 +49,7 @@ def _warnings_told(command: str) -> Iterator[None]:
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
         if isinstance(message, DataWarning):
-            tell(command, f"warning: {one_line(message, command)}")
+            tell(command, f"warning: {one_line(message)}")
         else:
             show_other(message, *details, **more)
 

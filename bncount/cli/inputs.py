@@ -24,7 +24,7 @@ from bncount.models.model import Model
 
 def loaded(path: str) -> Counts | Model:
     if not isinstance(found := load(path), Counts | Model):
-        raise DataError(f"{path} holds a Markov network; use it from Python, with bncount.load()")
+        raise DataError(f"{path} holds a Markov network", "use it from Python, with bncount.load()")
     return found
 
 
@@ -40,7 +40,9 @@ def graph_source(text: str) -> Graph | Counts | Model:
 
 def model_in(path: str) -> Model:
     if not isinstance(model := loaded(path), Model):
-        raise DataError(f"{path} holds counts; make a model with: bncount fit {path} -o model.npz")
+        raise DataError(
+            f"{path} holds counts", f"make a model with: bncount fit {path} -o model.npz"
+        )
     return model
 
 

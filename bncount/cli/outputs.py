@@ -21,8 +21,7 @@ from bncount.core.flat_tables import flat
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table
-from bncount.formats import row_files as rows
-from bncount.formats import save
+from bncount.formats import row_files, save
 from bncount.formats.row_files import Field, Part, json_label
 from bncount.models.counts import Counts
 from bncount.models.model import Model
@@ -71,7 +70,9 @@ def write_rows(
     options: Namespace, path: Path | None, fields: Sequence[Field], parts: Iterable[Part]
 ) -> None:
     if path is None:
-        (rows.write_json if options.json else rows.write_csv)(fields, parts, sys.stdout.buffer)
+        (row_files.write_json if options.json else row_files.write_csv)(
+            fields, parts, sys.stdout.buffer
+        )
         return
     written = 0
 
@@ -81,7 +82,7 @@ def write_rows(
             written += len(part[0])
             yield part
 
-    rows.save_rows(fields, tallied(), path)
+    row_files.save_rows(fields, tallied(), path)
     if options.json:
         print_json({"output": str(path), "rows": written})
 
@@ -178,7 +179,7 @@ def table_json(table: Table) -> dict[str, Any]:
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    finite = {k: rows.MINUS_INFINITY if x == -math.inf else x for k, x in result.items()}
+    finite = {k: row_files.MINUS_INFINITY if x == -math.inf else x for k, x in result.items()}
     print(json.dumps(finite, allow_nan=False))
 
 

@@ -31,7 +31,7 @@ def run_show(options: Namespace) -> None:
     source = inputs.counts_in(source, options.graph) if options.counts else source
     if options.nodes:
         if isinstance(source, Graph):
-            raise DataError(f"{options.graph} is a graph, which has no tables; fit it first")
+            raise DataError(f"{options.graph} is a graph, which has no tables", "fit it first")
         _show_tables(source, path, options)
         return
     if options.given:

@@ -124,4 +124,4 @@ def optional_import(module: str, install: str | None = None) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         command = f"pip install {install or package}"
-        raise ModuleNotFoundError(f"this call needs {package}: {command}") from error
+        raise ModuleNotFoundError(f"this needs {package}: {command}") from error

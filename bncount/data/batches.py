@@ -133,6 +133,8 @@ class BatchReader:
         """Code the columns of `books`."""
         if chunk.device is not None and any(book.name not in chunk.columns for book in books):
             chunk = chunk_on_host(chunk)
+        for book in books if chunk.origin else ():
+            book.origin = chunk.origin
         with naming(chunk.origin):
             if chunk.device is None:
                 weights = None if weights is None else checked_weights(weights)
@@ -153,8 +155,8 @@ def _check_same_columns(chunk: Chunk, names: list[Name]) -> None:
     wanted = find_columns(list(chunk.columns), names)
     if spare := [name for name in chunk.columns if name not in wanted]:
         raise DataError(
-            f"earlier rows lack the columns {preview(spare)}; give every file or batch the same"
-            " columns"
+            f"earlier rows lack the columns {preview(spare)}",
+            "give every file or batch the same columns",
         )
 
 
@@ -199,7 +201,7 @@ def _repays_threads(rows: int, columns: list[Raw]) -> bool:
 
 def _beside(chunks: Iterable[Chunk] | None, weights: Raw) -> Iterator[tuple[Chunk, Raw]]:
     if chunks is None:
-        raise DataError("an array of weights needs one table in memory; name a column instead")
+        raise DataError("an array of weights needs one table in memory", "name a column instead")
     rows = 0
     for chunk in chunks:
         rows += chunk.rows

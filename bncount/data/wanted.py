@@ -135,7 +135,7 @@ def find_columns(
         times = Counter(present)
         for name in wanted:
             if times[name] > 1:
-                raise DataError(f"the data has {times[name]} columns named {name!r}; keep one")
+                raise DataError(f"the data has {times[name]} columns named {name!r}", "keep one")
     try:
         return {name: positions[name] for name in wanted}
     except KeyError:

@@ -28,8 +28,9 @@ def check_index(weights: Any, data: Any) -> None:
     both = is_instance(weights, "pandas", "Series") and is_instance(data, "pandas", "DataFrame")
     if both and len(weights) == len(data) and not weights.index.equals(data.index):
         raise DataError(
-            "the weights have another index than the frame; pass weights.loc[frame.index] to match"
-            " them by index, or weights.to_numpy() to match them by position"
+            "the weights have another index than the frame",
+            "pass weights.loc[frame.index] to match them by index, or weights.to_numpy() to"
+            " match them by position",
         )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from bncount.core.memory import scratch
 from bncount.data.device.scope import computing_on
 from bncount.engine import device_rows, host_rows
-from bncount.engine.cuda import panel as cuda_panel
 from bncount.engine.sum_out import family_tables
 from bncount.engine.task import Task
 from bncount.kernels.blocks import add_block, sum_copies
@@ -24,9 +23,12 @@ def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
     rows = sum(span.stop - span.start for span in task.spans)
     if task.panel.used >= max(_LARGE_CELLS, _CELLS_PER_FEW_ROW * rows):
         counted = _count_few_rows(task)
-    else:
-        count_groups = cuda_panel.count_groups if task.panel.tuning.fast_cells else _count_groups
+    elif task.panel.tuning.fast_cells:
+        from bncount.engine.cuda.panel import count_groups
+
         counted = family_tables(task.panel, count_groups(task))
+    else:
+        counted = family_tables(task.panel, _count_groups(task))
     tables = []
     for member, table in counted:
         if task.gaps:  # cut the spare states off

@@ -11,9 +11,8 @@ from bncount.core.labels import Name
 from bncount.core.layout import Family, Layout, shared_layout
 from bncount.core.parallel import core_count
 from bncount.data.batches import Batch
-from bncount.data.device.columns import host_device
+from bncount.data.device.columns import host_device, is_host
 from bncount.engine import device_rows, host_rows
-from bncount.engine.cuda import panel as cuda_panel
 from bncount.engine.task import Span, Task, cut
 from bncount.kernels.plan import ACCELERATOR, CPU, PANEL_CELLS, Panel, Tuning, plan_panels
 
@@ -65,7 +64,7 @@ def round_tasks(
 
     def tasks(chosen: Sequence[int], spare: frozenset[int], over: list[Span]) -> Iterator[Task]:
         layout = Layout(tuple(families[f] for f in chosen), _with_spare(sizes, spare))
-        tuning = cuda_panel.tuning_for(device, layout.sizes, batches[0])
+        tuning = _histogram_tuning(device, layout.sizes, batches[0])
         panels = plan_panels(layout, group_cells(rows), lanes, tuning or tuning_for(device))
         for panel in panels:
             for run in cut(over, _task_rows(rows, panel, len(panels), batches[0])):
@@ -97,6 +96,14 @@ def device_for(default: Any, cells: int) -> Any:
 
 def tuning_for(device: Any) -> Tuning:
     return CPU if device.platform == "cpu" else ACCELERATOR
+
+
+def _histogram_tuning(device: Any, sizes: tuple[int, ...], batch: Batch) -> Tuning | None:
+    if is_host(device):
+        return None
+    from bncount.engine.cuda import panel
+
+    return panel.tuning_for(device, sizes, batch)
 
 
 def _with_spare(sizes: tuple[int, ...], spare: frozenset[int]) -> tuple[int, ...]:

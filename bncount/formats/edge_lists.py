@@ -68,7 +68,7 @@ def edge_list(graph: Graph) -> str:
         whole = "".join(row)
         is_skipped = not whole.strip(_BLANK) or [cell.casefold() for cell in row] == _OUR_HEADER
         if is_skipped or "\n" in whole or "\r" in whole:
-            raise DataError(f"an edge list cannot hold {preview(row)}; rename the column")
+            raise DataError(f"an edge list cannot hold {preview(row)}", "rename the column")
     text = io.StringIO()
     # Quotes keep a name such as #1 from starting a comment.
     csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(

@@ -41,8 +41,8 @@ def to_json(label: Any) -> Any:
         ends = [end.item() if hasattr(end, "item") else end for end in (label.left, label.right)]
         return {"pandas.Interval": [*map(to_json, ends), label.closed]}
     raise DataError(
-        f"cannot save the label {label!r} of type {type(label).__name__}; use text or numbers"
-        " as labels, or pickle the object"
+        f"cannot save the label {label!r} of type {type(label).__name__}",
+        "use text or numbers as labels, or pickle the object",
     )
 
 

@@ -50,15 +50,15 @@ def read(file: IO[bytes], suffix: str) -> Model:
         raise DataError(f"the file is damaged, or is not gzipped ({error})") from error
     content = text.getvalue()
     if content.startswith(b"\x1f\x8b"):
-        raise DataError("the file is gzipped; add .gz to its name")
+        raise DataError("the file is gzipped", "add .gz to its name")
     with np.errstate(all="ignore"):  # the readers refuse what is not finite
         return _module(suffix).read(content)
 
 
 def write(model: Model, file: IO[bytes], suffix: str) -> None:
     too_large = DataError(
-        f"a {suffix} file holds at most {MAX_CELLS:,} cells and {_MOST_BYTES:,} bytes of text;"
-        " save this model as .npz"
+        f"a {suffix} file holds at most {MAX_CELLS:,} cells and {_MOST_BYTES:,} bytes of text",
+        "save this model as .npz",
     )
     if len(flat(model).cells) > MAX_CELLS:
         raise too_large

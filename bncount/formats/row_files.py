@@ -154,17 +154,17 @@ def _cells(labels: Sequence[Label], what: str, texts: set[str]) -> list[str]:
     """A reader takes a cell that is among `texts` as it stands, so no escaped one may be."""
     cells = [str(x) if isinstance(x, int | float) else escaped(text_of(x), texts) for x in labels]
     if any("\0" in cell for cell in cells):
-        raise DataError(f"{what} hold a zero byte, which CSV cannot; write a .parquet file")
+        raise DataError(f"{what} hold a zero byte, which CSV cannot", "write a .parquet file")
     for label, cell in zip(labels, cells, strict=True):
         if cell in texts and cell != text_of(label):
             raise DataError(
-                f"{what} hold both {label!r} and {cell!r}, which is how CSV would write the first;"
-                " write a .parquet file"
+                f"{what} hold both {label!r} and {cell!r}, which is how CSV would write the first",
+                "write a .parquet file",
             )
     return _distinct(cells, what)
 
 
 def _distinct(texts: list[str], what: str) -> list[str]:
     if len(set(texts)) < len(texts):
-        raise DataError(f"two of {what} are the same as text, in {preview(texts)}; rename one")
+        raise DataError(f"two of {what} are the same as text, in {preview(texts)}", "rename one")
     return texts

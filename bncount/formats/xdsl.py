@@ -74,7 +74,8 @@ def _reverses_parents(program: str, draft: Draft) -> bool:
     if list(map(int, re.findall("[0-9]{1,9}", program[:40])[:3])) > _LAST_KNOWN_AGRUM:
         warn_of_data(
             "aGrUM up to 3.3.1 writes XDSL tables with their parents in reverse, and this file"
-            f" from {program[:40]!r} was read that way; to be sure, save it there as .bifxml"
+            f" from {program[:40]!r} was read that way",
+            "to be sure, save it there as .bifxml",
         )
     return True
 

@@ -42,7 +42,7 @@ class NetworkLayout:
     def cells(self, tables: NodeTables) -> np.ndarray:
         """The vector of a Model or Counts that has this layout, as float64."""
         if layout(tables) != self:
-            raise DataError("the tables have other nodes, parents or states; use layout(model)")
+            raise DataError("the tables have other nodes, parents or states", "use layout(model)")
         return flat_tables.flat(tables).cells.astype(
             np.float64
         )  # JAX would wrap int64 counts to 32 bits

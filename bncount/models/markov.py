@@ -53,7 +53,7 @@ class MarkovNetwork(Distribution[Potentials]):
         cliques, states = Cliques(table.names for table in tables), _shared_states(tables)
         if len(cliques.sets) < len(tables):
             again = next(t.names for i, t in enumerate(tables) if cliques.number(t.names) < i)
-            raise DataError(f"two potentials are over {preview(again)}; give their product")
+            raise DataError(f"two potentials are over {preview(again)}", "give their product")
         check_reach(cliques, tuple(map(len, states.values())))
         cells = flatten(_checked(table, states) for table in tables)
         self._flat = Potentials(cliques, states, cells, None)

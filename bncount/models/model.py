@@ -139,7 +139,9 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
         columns.
         """
         if self._counts is None or self._prior is None:
-            raise DataError("this model has no counts to add to; use fit(model, data) to refit it")
+            raise DataError(
+                "this model has no counts to add to", "use fit(model, data) to refit it"
+            )
         earlier = flat(self._counts)
         if not isinstance(data, Counts):
             more = more_counts(earlier, data, weights, missing, unknown, max_cells, progress)
@@ -232,7 +234,7 @@ def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
             flat(counts).cells, pseudo, out=pseudo if isinstance(pseudo, np.ndarray) else None
         )
         if not np.isfinite(cells.sum()):
-            raise DataError("counts and prior sum to more than float64 can hold; scale them down")
+            raise DataError("counts and prior sum to more than float64 can hold", "scale them down")
     return learned_model(counts, prior, normalized(flat(counts).layout, cells, out=cells))
 
 

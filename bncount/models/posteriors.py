@@ -108,8 +108,9 @@ def posterior_batches(
                 if impossible == "raise":
                     raise DataError(
                         f"row {done + ruled_out.argmax():,} (counting from 0) is impossible under"
-                        f" the model, whatever the state of {target!r}; fit with prior=, or pass"
-                        " impossible='marginal' to ignore the cells of such a row"
+                        f" the model, whatever the state of {target!r}",
+                        "fit with prior=, or pass impossible='marginal' to ignore the cells of"
+                        " such a row",
                     )
                 marginal = query(model, [target], None).values if marginal is None else marginal
                 with np.errstate(divide="ignore"):

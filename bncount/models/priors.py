@@ -108,7 +108,8 @@ def _like(table: Table, given: Any) -> np.ndarray:
         return aligned(given, table.states)
     if np.shape(given) not in ((), shape[-1:], shape):
         raise DataError(
-            f"the prior of {node!r} has the shape {np.shape(given)}; give one number, one for each"
-            f" of its {shape[-1]} states, or the shape {shape} of its table {table.names}"
+            f"the prior of {node!r} has the shape {np.shape(given)}",
+            f"give one number, one for each of its {shape[-1]} states, or the shape {shape} of"
+            f" its table {table.names}",
         )
     return np.broadcast_to(given, shape)

@@ -24,8 +24,8 @@ def check_score(score: Any) -> None:
 def check_weights_for(score: Score, total: float) -> None:
     if score == "bic" and 0 < total < LEAST_BIC_WEIGHT:
         raise DataError(
-            f"the weights sum to {total:.3g}, for which BIC has no penalty; scale them so that they"
-            " sum to the number of observations"
+            f"the weights sum to {total:.3g}, for which BIC has no penalty",
+            "scale them so that they sum to the number of observations",
         )
 
 

@@ -120,7 +120,7 @@ class NetworkEstimator(BaseEstimator):
                 for value in head[np.isfinite(head) & (head != np.trunc(head))][:1]:
                     if not (index := LabelIndex(states)).intervals and index.find(value) < 0:
                         raise DataError(
-                            f"column {node!r} holds {value}, a fraction; bin it as in fit"
+                            f"column {node!r} holds {value}, a fraction", "bin it as in fit"
                         )
         return rows
 

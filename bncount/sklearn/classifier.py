@@ -175,7 +175,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             if complete < total / 2:
                 raise DataError(
                     f"only {complete / total:.1%} of the rows are complete, and 'tan' learns its"
-                    " tree from those; fill the gaps in, give a graph, or pass missing='drop'"
+                    " tree from those",
+                    "fill the gaps in, give a graph, or pass missing='drop'",
                 )
         data, options = self._source(*batch)
         missing: Any = "raise" if self.missing == "raise" else "drop"
@@ -205,8 +206,9 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         close = closest(node, [name for i, name in enumerate(rows.names) if i not in used])
         if close is not None and node != getattr(y, "name", None):
             raise DataError(
-                f"the node {node!r} is no column of X, so it would stand for y, but X has"
-                f" {close!r}; mend the spelling, or give y that name, or the node a less alike one"
+                f"the node {node!r} is no column of X, so it would stand for y, but X has "
+                f"{close!r}",
+                "mend the spelling, or give y that name, or the node a less alike one",
             )
         return graph, node
 
@@ -262,7 +264,7 @@ def _coded_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     except DataError as error:
         raise DataError(f"Unknown label type: y must hold classes, but {error}") from None
     if has_gaps(coded):
-        raise DataError("y has a missing value; leave out the rows whose class is not known")
+        raise DataError("y has a missing value", "leave out the rows whose class is not known")
     codes, labels = coded.codes[:, 0], coded.states["y"]
     used = Coded(codes, labels).used(range(len(labels)))
     if len(used) < len(labels):  # a categorical's

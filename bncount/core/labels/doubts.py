@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
-from bncount.core.errors import preview, warn_of_data
+from bncount.core.errors import Remedy, preview, warn_of_data
 from bncount.core.labels.escapes import escaped
 from bncount.core.labels.intervals import Intervals, is_number
 from bncount.core.labels.spelling import Dialect, Spelling, number_in
@@ -22,20 +22,25 @@ _GAP_WORDS = frozenset("- -- na n.a. n/a none null nan missing unknown".split())
 _CASE_MATTERS = re.compile(r"(([a-z])\2)+|[^fmny]")
 _WITH_COMMA = re.compile(r"-?\d[\d.]*(,\d+)*(\.\d+)?")
 _MOST_WORDS = 2**14  # more labels are identifiers, whose case matters
+_MAKE_IT_MISSING = Remedy(
+    "make such cells missing (for a file, with scan_csv's na_values=)", "name it in na_values="
+)
 
 
 class Doubt(NamedTuple):
     labels: tuple[Label, ...]
     cause: str  # ends the sentence "column 'x' has the labels [...], which ..."
+    remedy: str | Remedy  # other than to declare the states, which settles any doubt
 
 
 def warn_of(name: Name, doubts: Iterable[Doubt]) -> None:
     """Give one warning for each cause."""
-    by_cause: dict[str, dict[Label, None]] = defaultdict(dict)
-    for labels, cause in doubts:
-        by_cause[cause] |= dict.fromkeys(labels)
-    for cause, found in by_cause.items():
-        warn_of_data(f"column {name!r} has {preview(found)}, which {cause}")
+    by_cause: dict[tuple[str, str | Remedy], dict[Label, None]] = defaultdict(dict)
+    for labels, cause, remedy in doubts:
+        by_cause[cause, remedy] |= dict.fromkeys(labels)
+    for (cause, remedy), found in by_cause.items():
+        declare = "list the labels in states="
+        warn_of_data(f"column {name!r} has {preview(found)}, which {cause}", remedy, declare)
 
 
 def doubts_of_column(states: Sequence[Any], given: Sequence[Label]) -> Iterator[Doubt]:
@@ -53,8 +58,8 @@ def doubts_of_column(states: Sequence[Any], given: Sequence[Label]) -> Iterator[
     if texts and all(map(_WITH_COMMA.fullmatch, texts)) and "," in "".join(texts):
         yield Doubt(
             tuple(text for text in texts if "," in text),
-            "may be numbers with a comma, and are counted as text; read them as numbers and bin"
-            " them, or list the labels in states=",
+            "may be numbers with a comma, and are counted as text",
+            "read them as numbers and bin them",
         )
 
 
@@ -63,20 +68,20 @@ def doubt_of_cell(cell: str, dialect: Dialect) -> Doubt | None:
     if cell in dialect.quoted:
         return Doubt(
             (cell,),
-            "is taken for a missing cell, though it is in quotes; if it is a label, list it in"
-            " states=, and if not, in scan_csv's na_values=",
+            "is taken for a missing cell, though it is in quotes",
+            _MAKE_IT_MISSING,
         )
     if "\\" in cell and '"' in cell[cell.index("\\") :]:
         return Doubt(
             (cell,),
-            'seems to come from a quote written as \\", as Spark does; write the file with quotes'
-            " doubled (Spark's escape='\"'), or list the labels in states=",
+            'seems to come from a quote written as \\", as Spark does',
+            "write the file with quotes doubled (Spark's escape='\"')",
         )
     if may_be_rows(cell, dialect):
         return Doubt(
             (cell[:80],),
-            "looks like several rows that a stray quote has joined; remove the quote, or list the"
-            " labels in states=",
+            "looks like several rows that a stray quote has joined",
+            "remove the quote",
         )
     return None
 
@@ -95,8 +100,8 @@ def doubt_of_unknown(label: Label, states: dict[str, Label]) -> Doubt | None:
         return None
     return Doubt(
         (label,),
-        "is taken for a missing cell, though it differs from a state only in case or spaces; spell"
-        " it as the state is, or fit with it in states=",
+        "is taken for a missing cell, though it differs from a state only in case or spaces",
+        "spell it as the state is",
     )
 
 
@@ -104,8 +109,9 @@ def doubt_of_trimming(cell: str) -> Doubt:
     """For a cell with spaces around it, if other rows have just that label."""
     return Doubt(
         (cell,),
-        "loses its outer spaces in a CSV file, and so is counted apart from the same label in other"
-        " rows; trim those too, or list the labels in states=",
+        "loses its outer spaces in a CSV file, and so is counted apart from the same label"
+        " in other rows",
+        "trim those too",
     )
 
 
@@ -115,8 +121,8 @@ def doubts_of_guards(earlier: Sequence[Label], new: Sequence[Label]) -> Iterator
     if guarded and (twins := set(guarded) & {escaped(x) for x in earlier if type(x) is str}):
         yield Doubt(
             tuple(sorted(twins)),
-            "may be earlier labels that an apostrophe guards, and are counted apart from those; fit"
-            " with states=, or pass the rows as Parquet",
+            "may be earlier labels that an apostrophe guards, and are counted apart from those",
+            "pass the rows as Parquet",
         )
 
 
@@ -143,8 +149,8 @@ def _marks(texts: Sequence[str]) -> Iterator[Doubt]:
     if marks:
         yield Doubt(
             tuple(sorted(marks)),
-            "may stand for a missing cell, and is counted as a label; make such cells missing (for"
-            " a file, with scan_csv's na_values=), or list the labels in states=",
+            "may stand for a missing cell, and is counted as a label",
+            _MAKE_IT_MISSING,
         )
 
 
@@ -159,8 +165,8 @@ def _twins(texts: Sequence[str]) -> Iterator[Doubt]:
         if len(group) > 1 and not _CASE_MATTERS.fullmatch(key):
             yield Doubt(
                 tuple(group),
-                "differ only in case, and are counted apart; spell them alike, or list"
-                " the labels in states=",
+                "differ only in case, and are counted apart",
+                "spell them alike",
             )
 
 
@@ -173,26 +179,26 @@ def _mixtures(states: Sequence[Any], given: Sequence[Label]) -> Iterator[Doubt]:
         if len(texts) > 1:
             yield Doubt(
                 tuple(texts),
-                "are the same number, but are counted apart, as other cells are text; spell them"
-                " alike, or list the labels in states=",
+                "are the same number, but are counted apart, as other cells are text",
+                "spell them alike",
             )
     stamps = {state.tzinfo is None: state for state in states if isinstance(state, datetime)}
     if len(stamps) > 1:
         yield Doubt(
             tuple(stamps.values()),
-            "are times with and without a zone, and so can never be the same state; give all a"
-            " zone or none, or list the labels in states=",
+            "are times with and without a zone, and so can never be the same state",
+            "give all a zone or none",
         )
     numbers = tuple(filter(is_number, states))
-    if numbers and any(isinstance(state, date | timedelta) for state in states):
+    if numbers and (times := [state for state in states if isinstance(state, date | timedelta)]):
         yield Doubt(
-            numbers,
-            "are numbers beside times, and are counted apart from them; give all the rows one type,"
-            " or list the labels in states=",
+            (numbers[0], times[0]),
+            "are numbers beside times, and can never be the same state",
+            "give all the rows one type",
         )
     if numbers and Intervals(states):
         yield Doubt(
             numbers,
-            "lie in none of its intervals, and are counted as labels; bin at edges that cover"
-            " them, or list the labels in states=",
+            "lie in none of its intervals, and are counted as labels",
+            "bin at edges that cover them",
         )

@@ -116,6 +116,7 @@ def _overlap_in_time(states: Sequence[Any]) -> tuple[Label, Label] | None:
 def refuse_overlap(name: Name, states: Sequence[Label]) -> None:
     if pair := Intervals(states).overlap() or _overlap_in_time(states):
         raise DataError(
-            f"the intervals {pair[0]} and {pair[1]} of {name!r} overlap, so the rows were binned at"
-            " different edges; bin all rows at the same edges, or list the intervals in states="
+            f"the intervals {pair[0]} and {pair[1]} of {name!r} overlap, so the rows were binned"
+            " at different edges",
+            "bin all rows at the same edges, or list the intervals in states=",
         )

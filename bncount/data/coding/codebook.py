@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from bncount.core.errors import DataError, Remedy, missing_cell_error, preview
+from bncount.core.errors import DataError, Remedy, missing_cell_error, naming, preview
 from bncount.core.labels import (
     Label,
     LabelIndex,
@@ -69,6 +69,8 @@ class Codebook:
     _order: Sequence[int] = ()
     _order_rows = 0  # that came with that list
     _listed: dict[int, int] | None = None  # for each code, the rows that came with other lists
+    origin: str | None = None  # the file that is being read
+    _fractions_in: str | None = None  # the first file that had a fraction
     _earlier = 0  # how many labels came with `declared`
 
     def __init__(
@@ -138,7 +140,7 @@ class Codebook:
         The `uncounted` codes, which only dropped rows had, become states only if a list has them.
         """
         if not self.labels:
-            raise DataError(f"every cell of {self.name!r} is missing; give its labels in states=")
+            raise DataError(f"every cell of {self.name!r} is missing", "give its labels in states=")
         if self._unknown or self._doubts:
             self.review_cells()
         labels = tuple(self.labels)
@@ -151,7 +153,8 @@ class Codebook:
             warn_of(self.name, doubts_of_column(states, states))
             return Vocabulary(states, states, 0, False), move_between(labels, states)
 
-        self._refuse_fractions(labels[self._earlier :])
+        with naming(self._fractions_in):
+            self._refuse_fractions(labels[self._earlier :])
         listed, others = np.zeros(len(labels), np.int64), self._listed or {}
         listed[list(others)] = list(others.values())
         listed[list(self._order)] += self._order_rows
@@ -298,8 +301,11 @@ class Codebook:
         if self._declared is not None:
             return self._declared_code(text, MISSING)
         label = cell_label(text, dialect)
-        if self._earlier and type(label) is Spelling and (code := self._bin_of(label.value)) >= 0:
-            return code
+        if type(label) is Spelling:
+            if self._earlier and (code := self._bin_of(label.value)) >= 0:
+                return code
+            if type(label.value) is float:
+                self._fractions_in = self._fractions_in or self.origin
         return self._add(label)
 
     def _code_of_fraction(self, value: float | Decimal) -> int:
@@ -334,8 +340,9 @@ class Codebook:
             self._code_of_missing(f"the undeclared label {label!r}")
             return self._unknown.code_of(label)
         raise DataError(
-            f"column {self.name!r} has the label {label!r}, which is not among its states"
-            f" {preview(self.labels)}; pass unknown='missing', or fit with it in states="
+            f"column {self.name!r} has the label {label!r}, which is not among its states "
+            f"{preview(self.labels)}",
+            "pass unknown='missing', or fit with it in states=",
         )
 
     def _refuse_fractions(self, new: Sequence[Any]) -> None:
@@ -349,6 +356,7 @@ class Codebook:
     def _fraction_error(self, value: float | Decimal) -> DataError:
         fault = "lies in none of its intervals" if self._bins else "is not a whole number"
         return DataError(
-            f"column {self.name!r} holds {value}, which {fault}; bin it first"
-            " (with pandas.cut, say), or list its values in states="
+            f"column {self.name!r} holds {value}, which {fault}",
+            Remedy("bin it first (with pandas.cut, say)", "bin it first"),
+            "list its values in states=",
         )

@@ -67,7 +67,9 @@ def as_array(values: Any) -> Any:
             if values.unsafe_buffer_pointer() % _ALIGNMENT:  # a slice, which XLA would refuse
                 values = jax.device_put(values, may_alias=False)
     if not values.is_fully_addressable:
-        raise DataError("part of the array is on other hosts; count each host's shards and add up")
+        raise DataError(
+            "part of the array is on other hosts", "count each host's shards and add up"
+        )
     first, *others = values.devices()
     if others:
         return values

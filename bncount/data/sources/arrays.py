@@ -33,8 +33,8 @@ def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
         names = names.among(range(array.shape[1]))
     if named := [name for name in names or () if not isinstance(name, int)]:
         raise DataError(
-            f"the columns of an array are named 0, 1, ..., so it has no {preview(named)}; pass a"
-            " mapping of columns, or Dataset(codes, states) to name them"
+            f"the columns of an array are named 0, 1, ..., so it has no {preview(named)}",
+            "pass a mapping of columns, or Dataset(codes, states) to name them",
         )
     if isinstance(names, AnyOf):  # columns go by position, so leaving one out shifts the others
         needed = 1 + max(
@@ -43,7 +43,8 @@ def array_chunks(array: Any, names: Names) -> Iterator[Chunk]:
         if array.shape[1] < needed:
             raise DataError(
                 f"the array has {array.shape[1]} columns, but the model needs {needed}, by"
-                " position; keep a column of any values for the target, or pass a mapping"
+                " position",
+                "keep a column of any values for the target, or pass a mapping",
             )
     yield from column_chunks(array, find_columns(range(array.shape[1]), names))
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from bncount.core.errors import DataError
+from bncount.core.errors import DataError, Remedy
 from bncount.core.labels import Name
 from bncount.data.chunk import Chunk
 from bncount.data.sources.csv_blocks import parse_rows
@@ -78,8 +78,11 @@ def csv_chunks(
                 yield replace(chunk, done=file.tell() / size if file.seekable() else None)
         except UnicodeError as error:
             raise DataError(
-                f"the text is not {options.encoding} ({error}); give its encoding, as in"
-                " scan_csv(path, encoding='cp1252'), or utf-16"
+                f"the text is not {options.encoding} ({error})",
+                Remedy(
+                    "give its encoding, as in scan_csv(path, encoding='cp1252'), or utf-16",
+                    "give its encoding, as in --encoding cp1252, or utf-16",
+                ),
             ) from None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as pacsv
 
-from bncount.core.errors import DataError, preview, warn_of_data
+from bncount.core.errors import DataError, Remedy, preview, warn_of_data
 from bncount.core.labels.spelling import NA_VALUES, Dialect
 from bncount.core.parallel import parallel_map
 from bncount.data.chunk import Chunk
@@ -51,7 +51,8 @@ def parse_rows(
                 has_warned = True
                 warn_of_data(
                     f"the cell {swallowed[0][:80]!r} may be rows between two stray quotes, which"
-                    " are not counted; remove the quotes, or if it is one cell, its line breaks"
+                    " are not counted",
+                    "remove the quotes, or if it is one cell, its line breaks",
                 )
             yield chunk
     if unfinished:
@@ -198,7 +199,8 @@ def _blank_rows(rows: Chunk, block: bytes, header: Header) -> np.ndarray | None:
     is_wordy = sum(len(cell) for cell in header.cells if not cell.isdigit()) >= 4
     if is_wordy and spelled(header.cells, only_there=True) is not None:
         raise DataError(
-            f"a row repeats the header {preview(header.cells)}; if files were joined, pass them as"
-            " a list or a glob, and if the row is data, rename the columns"
+            f"a row repeats the header {preview(header.cells)}",
+            Remedy("pass joined files as a list or a glob", "give joined files one by one"),
+            "rename the columns if the row is data",
         )
     return spelled([""] * header.width, only_there=False)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from bncount.core.errors import DataError, preview, warn_of_data
+from bncount.core.errors import DataError, Remedy, preview, warn_of_data
 from bncount.core.labels import Name
 from bncount.core.labels.escapes import escaped
 from bncount.data.wanted import AnyOf, Names, absent_columns_error, find_columns
@@ -73,8 +73,11 @@ def find_header(
     found = {*present, *optional}
     if not isinstance(wanted, AnyOf) and (absent := [n for n in wanted if n not in found]):
         raise DataError(
-            f"{absent_columns_error(cells, absent)}. For another delimiter or encoding, or no"
-            " header, use scan_csv",
+            absent_columns_error(cells, absent).cause,
+            Remedy(
+                "for another delimiter or encoding, or no header, use scan_csv",
+                "if the file is not as usual, use --delimiter, --encoding or --names",
+            ),
             absent=absent,
         )
     positions = find_columns(present, wanted, optional)
@@ -98,9 +101,12 @@ def _is_spaced(table: list[list[str]], known: Collection[Name]) -> bool:
         return True
     if is_even or (not names and 2 * sum(len(row) > 1 for row in rows) > len(rows)):
         warn_of_data(
-            f"the header {' '.join(head)!r} may name one column or several, and is read as"
-            f" {'several' if is_even else 'one'}; pass scan_csv(path, delimiter=' ') for cells"
-            " between single spaces, or delimiter=',' for one column"
+            f"the header {' '.join(head)!r} may name one column or several, and is read as "
+            f"{'several' if is_even else 'one'}",
+            Remedy(
+                "pass scan_csv(path, delimiter=' ') for several, or delimiter=',' for one",
+                "pass --delimiter ' ' for several, or --delimiter , for one",
+            ),
         )
     return is_even
 
@@ -117,9 +123,13 @@ def _refuse_data_as_header(cells: list[str], rows: list[list[str]]) -> None:
     is_numbered = any(heads == [str(first + i) for i in range(len(heads))] for first in (0, 1))
     if len(again) > max(len(heads) / 2, 1) and not is_numbered:
         raise DataError(
-            f"the first row, {preview(heads)}, looks like data, since its cells come again below;"
-            " for a file without a header, pass scan_csv(path, names=[...]); if it is the"
-            " header, name the columns to read, or load it into a frame first"
+            f"the first row, {preview(heads)}, looks like data, since its cells come again below",
+            Remedy(
+                "for a file without a header, pass scan_csv(path, names=[...])",
+                "for a file without a header, pass --names",
+            ),
+            "name the columns to read",
+            Remedy("load it into a frame first", ""),
         )
 
 
@@ -129,8 +139,8 @@ def _refuse_nameless_columns(cells: list[str], rows: list[list[str]]) -> None:
     for position in range(first, len(cells)):
         if not cells[position] and any(any(row[position : position + 1]) for row in rows):
             raise DataError(
-                f"column {position + 1} has cells, but no name in the header {preview(cells)};"
-                " keep one header row that names every column"
+                f"column {position + 1} has cells, but no name in the header {preview(cells)}",
+                "keep one header row that names every column",
             )
 
 

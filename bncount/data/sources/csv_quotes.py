@@ -31,7 +31,7 @@ def has_cell(block: bytes, delimiter: str, *starts: str) -> bool:
 def stray_quote_error(block: bytes, delimiter: str) -> DataError:
     cell = pc.extract_regex(pa.scalar(block), _up_to(f"(?P<cell>{STRAY})", delimiter))[0].as_py()
     start = cell.splitlines()[0][:80].decode(errors="ignore")
-    return DataError(f"a stray quote swallows the lines after it; remove it, at {start!r}")
+    return DataError("a stray quote swallows the lines after it", f"remove it, at {start!r}")
 
 
 def _up_to(cell: str, delimiter: str) -> str:

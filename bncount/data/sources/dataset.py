@@ -31,7 +31,7 @@ class Dataset:
     def __init__(self, codes: Any, states: StatesLike) -> None:
         declared = declared_states(states)
         if isinstance(codes, np.ma.MaskedArray):
-            raise DataError("codes mark a missing cell with -1, not a mask; use codes.filled(-1)")
+            raise DataError("codes mark a missing cell with -1, not a mask", "use codes.filled(-1)")
         codes = codes if isinstance(codes, jax.Array) else as_array(codes)
         if codes.ndim != 2 or codes.shape[1] != len(declared):
             raise DataError(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from bncount.core.errors import DataError, naming, preview, warn_of_data
+from bncount.core.errors import DataError, Remedy, naming, preview, warn_of_data
 from bncount.core.labels.spelling import Dialect
 from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded
@@ -28,8 +28,9 @@ def file_chunks(source: str | os.PathLike[str] | CsvScan, names: Names) -> Itera
     if hidden:
         warn_of_data(
             f"the files {preview(hidden)} are left out, since a name that starts with _ or a dot"
-            " marks a draft or a copy; rename them to count them, or else move them or choose the"
-            " files with a glob, such as '[!_.]*.csv'"
+            " marks a draft or a copy",
+            "rename them to count them, or else move them or choose the files with a glob, such"
+            " as '[!_.]*.csv'",
         )
     sizes = [max(file.stat().st_size, 1) for file in files]
     before, total = 0, sum(sizes)
@@ -44,7 +45,10 @@ def file_chunks(source: str | os.PathLike[str] | CsvScan, names: Names) -> Itera
 def _read(file: Path, hive: dict[str, str], options: CsvScan, names: Names) -> Iterator[Chunk]:
     try:
         if suffix(file) in _NOT_TEXT:
-            raise DataError("only Parquet and CSV files are read; load this one into a frame first")
+            raise DataError(
+                "only Parquet and CSV files are read",
+                Remedy("load this one into a frame first", "convert this one first"),
+            )
         for chunk in (
             parquet_chunks(file, names, hive)
             if is_parquet(file)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, Remedy, preview
 from bncount.data.sources.csv import COMPRESSIONS
 
 _PARQUET_SUFFIXES = {".parquet", ".parq", ".pq"}
@@ -53,8 +53,8 @@ def find_files(path: Path) -> Found:
     _refuse_tables(file for file in files if suffix(file) not in _CSV_SUFFIXES)
     if strangers := [file for file in files if file in inside and not _is_data(file)]:
         raise DataError(  # it may hold rows, and skipping it would give a shorter count
-            f"{strangers[0]} is not named as Parquet or CSV; choose the files with a glob, such as"
-            f" {str(strangers[0].with_name('*.csv'))!r}"
+            f"{strangers[0]} is not named as Parquet or CSV",
+            f"choose the files with a glob, such as {str(strangers[0].with_name('*.csv'))!r}",
         )
     left_out = sorted(str(file) for file in hidden if file in chosen or _is_data(file))
     if not files:
@@ -165,7 +165,8 @@ def _refuse_tables(files: Iterable[Path]) -> None:
         else:
             continue
         raise DataError(
-            f"{folder} is {kind} table, whose files include deleted rows; pass {reader} instead"
+            f"{folder} is {kind} table, whose files include deleted rows",
+            Remedy(f"pass {reader} instead", "export it to Parquet first"),
         )
 
 

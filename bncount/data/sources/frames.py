@@ -171,6 +171,6 @@ def raw_column(name: Name, values: Any) -> Raw:
     if hasattr(values, "__array__"):
         return raw_column(name, np.asarray(values))
     raise DataError(
-        f"column {name!r} must be a list or array of values, not {type(values).__name__};"
-        " put the value of one row in a list, and make a DataFrame of a list of records"
+        f"column {name!r} must be a list or array of values, not {type(values).__name__}",
+        "put the value of one row in a list, and make a DataFrame of a list of records",
     )

@@ -28,7 +28,7 @@ class Card(NamedTuple):
         return min(self.shared_bytes // 4, _SMALL_TILE)
 
 
-class Rows(NamedTuple):
+class CardRows(NamedTuple):
     """Rows on the device, whose codes are `value + shift` with no gaps or wherever they weigh 0."""
 
     address: int  # of the first row
@@ -55,7 +55,7 @@ def card_of(device: Any) -> Card | None:
     return Card(facts["MultiProcessorCount"], facts["MaxSharedMemoryPerBlockOptin"])
 
 
-def add_rows(totals: Any, rows: Rows, panel: Panel, device: Any, card: Card) -> None:
+def add_rows(totals: Any, rows: CardRows, panel: Panel, device: Any, card: Card) -> None:
     """Add to a CuPy array of (copies, cells), and wait, after which the rows may be reused."""
     import cupy
 

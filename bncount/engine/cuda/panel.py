@@ -11,8 +11,8 @@ import numpy as np
 from bncount.data.batches import Batch
 from bncount.data.device.scope import computing_on
 from bncount.engine import device_rows, host_rows
-from bncount.engine.cuda import launch as cuda_launch
-from bncount.engine.cuda.launch import Card, Rows
+from bncount.engine.cuda import launch
+from bncount.engine.cuda.launch import Card, CardRows
 from bncount.engine.sum_out import SMALL_TABLE
 from bncount.engine.task import Block, Task
 from bncount.kernels.plan import ACCELERATOR, Tuning
@@ -23,7 +23,7 @@ _running = threading.Semaphore(8)
 
 def tuning_for(device: Any, sizes: tuple[int, ...], batch: Batch) -> Tuning | None:
     """None where the histogram cannot run."""
-    card = cuda_launch.card_of(device)
+    card = launch.card_of(device)
     if card is None:
         return None
     cell_bytes = 4 if batch.weights is None else 8
@@ -44,7 +44,7 @@ def tuning_for(device: Any, sizes: tuple[int, ...], batch: Batch) -> Tuning | No
 def count_groups(task: Task) -> np.ndarray:
     import cupy
 
-    card, panel = cuda_launch.card_of(task.device), task.panel
+    card, panel = launch.card_of(task.device), task.panel
     assert card is not None
     with _running, cupy.cuda.Device(task.device.local_hardware_id), computing_on(task.device):
         totals = cupy.zeros((panel.copies, panel.used), np.float64 if task.weighted else np.int32)
@@ -53,11 +53,11 @@ def count_groups(task: Task) -> np.ndarray:
         else:
             runs = _in_place(task, card) or _staged(task)
         for rows in runs:
-            cuda_launch.add_rows(totals, rows, panel, task.device, card)
+            launch.add_rows(totals, rows, panel, task.device, card)
         return totals.sum(axis=0, dtype=totals.dtype).get()
 
 
-def _in_place(task: Task, card: Card) -> Iterator[Rows] | None:
+def _in_place(task: Task, card: Card) -> Iterator[CardRows] | None:
     """The caller's own array, if it lies row by row and needs no recoding."""
     [(batch, start, stop)] = task.spans
     variables, keep = task.panel.variables, batch.keep
@@ -78,7 +78,7 @@ def _in_place(task: Task, card: Card) -> Iterator[Rows] | None:
     ):
         return None
     weights = batch.weights if keep is None else keep
-    rows = Rows(
+    rows = CardRows(
         _address(array) + first * width,
         stop - start,
         width,
@@ -90,12 +90,12 @@ def _in_place(task: Task, card: Card) -> Iterator[Rows] | None:
     return iter([rows])
 
 
-def _staged(task: Task) -> Iterator[Rows]:
+def _staged(task: Task) -> Iterator[CardRows]:
     for block in device_rows.blocks(task):
         yield _rows_of(task, block, _address(block.codes), _address(block.weights))
 
 
-def _uploaded(task: Task) -> Iterator[Rows]:
+def _uploaded(task: Task) -> Iterator[CardRows]:
     """Blocks are staged in pinned memory, which the card reads without a second copy."""
     import cupy
     import cupyx
@@ -107,10 +107,10 @@ def _uploaded(task: Task) -> Iterator[Rows]:
         yield _rows_of(task, block, codes.data.ptr, weights.data.ptr)
 
 
-def _rows_of(task: Task, block: Block, codes: int, weights: int) -> Rows:
+def _rows_of(task: Task, block: Block, codes: int, weights: int) -> CardRows:
     rows, columns, size = block.tiles * block.tile, len(task.panel.variables), block.codes.itemsize
     positions = tuple(range(0, columns * rows, rows))
-    return Rows(codes, rows, size, size, positions, (0,) * columns, weights)
+    return CardRows(codes, rows, size, size, positions, (0,) * columns, weights)
 
 
 def _address(array: jax.Array) -> int:

@@ -52,8 +52,8 @@ class Surface:
         filled = self._expect(cells)
         if filled[-1] == -np.inf:  # no later step can make a row impossible
             raise DataError(
-                "some row is impossible under start= however its gaps are filled; start from a"
-                " model without zeros, such as one that is fitted with prior="
+                "some row is impossible under start= however its gaps are filled",
+                "start from a model without zeros, such as one that is fitted with prior=",
             )
         expected = self._observed + filled[:-1]
         total = log_likelihood(self._observed, cells) + float(filled[-1])

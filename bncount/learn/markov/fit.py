@@ -84,5 +84,5 @@ def _shares(layout: Layout, counts: np.ndarray, n_rows: float, prior: float | BD
     """Imaginary rows are rows too, so cliques still agree on the variables that they share."""
     imagined = prior.ess if isinstance(prior, BDeu) else prior * max(layout.cells)
     if not math.isfinite(n_rows + imagined):
-        raise DataError("counts and prior sum to more than float64 can hold; scale them down")
+        raise DataError("counts and prior sum to more than float64 can hold", "scale them down")
     return (counts + spread_evenly(imagined, layout)) / (n_rows + imagined)

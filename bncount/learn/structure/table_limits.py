@@ -37,8 +37,9 @@ def check_given(families: Sequence[Family], sizes: Sequence[int], names: Sequenc
     *parents, child = max(families, key=len)
     if len(parents) > MOST_PARENTS:
         raise DataError(
-            f"the given arcs give {names[child]!r} {len(parents)} parents, over the limit of"
-            f" {MOST_PARENTS}; remove some"
+            f"the given arcs give {names[child]!r} {len(parents)} parents, over the limit of "
+            f"{MOST_PARENTS}",
+            "remove some",
         )
     if sum(cells) > MAX_CELLS:
         *parents, child = families[cells.index(max(cells))]

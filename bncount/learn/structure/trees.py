@@ -113,9 +113,10 @@ def _best_arcs(read: SearchData[PairCounts], root: int, score: Score) -> list[tu
         largest = max(found, key=lambda family: cells_of(family, sizes))
         listed = ", ".join(f"{names[v]!r} has {sizes[v]:,} states" for v in largest)
         warn_of_data(
-            f"the best tree needs tables of {total:,} cells, over the limit of"
-            f" {MOST_TOTAL_CELLS:,}, so arcs between the widest columns are left out. In the"
-            f" largest table, {listed}; bin such columns, or leave them out of columns="
+            f"the best tree needs tables of {total:,} cells, over the limit of "
+            f"{MOST_TOTAL_CELLS:,}, so arcs between the widest columns are left out. In the"
+            f" largest table, {listed}",
+            "bin such columns, or leave them out of columns=",
         )
         found = within_total(forest, sizes, MOST_TOTAL_CELLS)
     return [(names[p], names[f[-1]]) for f in found for p in f[len(given) : -1]]

@@ -80,7 +80,7 @@ def test_a_stream_of_few_settings_is_held_in_little_memory():
     )
     for _ in range(20):
         store.add(part)
-    held = rows.joined(store.moved([None] * 9))
+    held = rows.joined(store.parts)
     assert (len(held), held.weights.sum()) == (9, 20 * 9 * 99)
 
 

@@ -84,7 +84,7 @@ def enumerated(joint, row, keep=()):
 
 
 def scores(model, codes):
-    return log_evidence(model._layout, flat(model).cells, np.asarray(codes))
+    return log_evidence(flat(model).layout, flat(model).cells, np.asarray(codes))
 
 
 @given(cases(), LIMITS)

@@ -29,7 +29,7 @@ from bncount.cli.arguments import COMMANDS
 from bncount.cli.demo import garden
 from bncount.core.errors import warn_of_data
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, "-m", "bncount"]
 XY = "'[X][Y|X]'"
 on_posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals and a shell")
@@ -395,10 +395,11 @@ def test_the_version_is_the_package_s(capsys):
     assert capsys.readouterr().out == f"bncount {bn.__version__}\n"
 
 
-def test_a_program_pays_for_jax_at_import_and_the_command_has_the_same_names():
-    assert "fit" in vars(bn) and not hasattr(bn, "__getattr__")
+def test_the_names_load_on_first_use():
+    assert "fit" in dir(bn)
+    assert not hasattr(bn, "fits")
     run_python(
-        "import sys; sys.argv = ['bncount']; import bncount as bn; assert 'jax' not in sys.modules;"
+        "import sys, bncount as bn; assert 'jax' not in sys.modules;"
         f" from bncount import *; assert fit is bn.fit and bn.__all__ == {bn.__all__}"
     )
 

@@ -14,7 +14,7 @@ from helpers import XY, xy
 
 import bncount as bn
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture

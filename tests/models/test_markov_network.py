@@ -138,7 +138,9 @@ def test_errors_are_those_of_a_model():
     with pytest.raises(bn.DataError, match=r"'b'.*'z'"):
         CHAIN.log_prob(strange)
     assert CHAIN.log_prob(strange, unknown="missing") == pytest.approx([math.log(6 / 28)])
-    with pytest.raises(bn.DataError, match=r"missing cell.*to skip such rows$"):
+    with pytest.raises(
+        bn.DataError, match=r"missing cell.*to skip such rows, or missing='sum' to sum it out$"
+    ):
         CHAIN.log_likelihood(strange | {"b": [None]}, missing="raise")
     with pytest.raises(KeyError, match="'d' is not among the nodes"):
         CHAIN.query("d")
@@ -174,7 +176,7 @@ def test_saving_loses_nothing(tmp_path):
 
 
 def test_a_file_of_version_1_still_opens():
-    network = bn.load(Path(__file__).parent / "fixtures" / "markov-v1.npz")
+    network = bn.load(Path(__file__).parents[1] / "fixtures" / "markov-v1.npz")
     assert network.cliques == (("X", "Y"), (3, "Y"))
     assert network.states == {"X": ("b", "é"), "Y": (0, 1), 3: (False, True)}
     assert network["X", "Y"].values.tolist() == [[1 / 4, 2 / 4], [1 / 4, 0]]

@@ -304,6 +304,7 @@ def test_an_error_in_the_source_reaches_the_caller():
 def test_ctrl_c_stops_an_endless_count():
     done = run_python(f"""
 import itertools, os, signal, threading, numpy as np, bncount as bn
+bn.count  # which imports JAX
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(1, os.kill, [os.getpid(), {signal.SIGINT:d}]).start()
 try:

@@ -12,7 +12,6 @@ import bncount as bn
 pytest.importorskip("sklearn")
 pd = pytest.importorskip("pandas")
 
-from bncount.demo import garden  # noqa: E402
 from sklearn.exceptions import NotFittedError  # noqa: E402
 from sklearn.model_selection import GridSearchCV  # noqa: E402
 from sklearn.naive_bayes import CategoricalNB  # noqa: E402
@@ -20,6 +19,7 @@ from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.preprocessing import KBinsDiscretizer  # noqa: E402
 from sklearn.utils import estimator_checks  # noqa: E402
 
+from bncount.cli.demo import garden  # noqa: E402
 from bncount.sklearn import NetworkClassifier, NetworkDensity  # noqa: E402
 
 FRACTIONS = dict.fromkeys(

@@ -9,8 +9,8 @@ import pytest
 from helpers import random_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from inference.test_inference import log_joint, random_model
 from scipy import stats
-from test_inference import log_joint, random_model
 
 import bncount as bn
 from bncount.cli.demo import garden

@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from engine.test_devices import EDGES, accelerator  # noqa: F401
 from helpers import XY, problems, random_problem, xy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_devices import EDGES, accelerator  # noqa: F401
-from test_inference import GARDEN, cases, enumerated, log_joint, random_model
+from inference.test_inference import GARDEN, cases, enumerated, log_joint, random_model
 
 import bncount as bn
 from bncount.core.flat_tables import flat
@@ -67,7 +67,9 @@ def test_the_accelerators_plan(accelerator, problem, place):  # noqa: F811
     np.testing.assert_allclose(
         scores[complete], looked_up(model, problem.codes)[complete], 1e-13, 1e-13
     )
-    summed = scoring.log_evidence(model._layout, flat(model).cells, problem.matrix[~complete].T)
+    summed = scoring.log_evidence(
+        flat(model).layout, flat(model).cells, problem.matrix[~complete].T
+    )
     np.testing.assert_allclose(scores[~complete], summed, 1e-12, 1e-12)
 
 
