@@ -9,6 +9,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
+from bncount.engine import schedule
 from bncount.engine.cuda import launch as cuda_launch
 from bncount.engine.cuda import panel as cuda_panel
 
@@ -156,5 +157,6 @@ def install(monkeypatch):
     address = cuda_panel._address
     monkeypatch.setattr(cuda_panel, "_address", lambda array: address(_lent(array)))
     monkeypatch.setattr(histogram, "THREADS", THREADS)
+    monkeypatch.setattr(schedule, "is_host", lambda device: False)
     monkeypatch.setattr(cuda_launch, "card_of", lambda device: CARD)
     monkeypatch.setattr(cuda_launch, "_kernel", _kernel)

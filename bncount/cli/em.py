@@ -43,7 +43,7 @@ def fit(
         warnings.simplefilter("always", RuntimeWarning)
         result = fit_em(**given, prior=prior)
     for warning in caught:
-        print(f"bncount fit: {one_line(Warning(warning.message), 'fit')}", file=sys.stderr)
+        print(f"bncount fit: {one_line(Warning(warning.message))}", file=sys.stderr)
     outputs.deliver(result.model, path, options, _figures(result, options.json))
 
 

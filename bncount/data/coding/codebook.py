@@ -41,7 +41,7 @@ _MOST_DOUBTS = 64
 _MOST_FRACTIONS = 2**10
 _IF_A_LABEL = Remedy(
     "if that is a label, declare it in states= or leave it out of scan_csv's na_values=",
-    "if that is a label, leave it out of na_values=",
+    "if that is a label, have it among the states or leave it out of na_values=",
 )
 
 
