@@ -1,15 +1,11 @@
 """Refuses tables that are too large, before they are allocated."""
 
-import math
-import os
-from contextlib import suppress
-from pathlib import Path
-
 import numpy as np
 
 from bncount.core.errors import DataError, preview
 from bncount.core.graph import Graph, structure_of
 from bncount.core.layout import shared_layout
+from bncount.core.machine import memory_limit
 
 MAX_CELLS = 2**28
 MOST_AXES = 52  # NumPy's einsum has this many subscripts
@@ -40,29 +36,3 @@ def check_table_sizes(graph: Graph, sizes: tuple[int, ...], max_cells: int) -> N
             f" The largest is that of {graph.nodes[layout.cells.index(cells)]!r}, with {cells:,}."
             " Remove parents or merge states"
         )
-
-
-def memory_limit(root: Path = Path("/")) -> float:
-    """The bytes of physical memory or, if fewer, those that the process's cgroups allow."""
-    limits = [math.inf]
-    if hasattr(os, "sysconf"):  # Windows has none, but refuses an allocation that it cannot back
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _cgroup_limit_files(root):
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(path.read_text()))
-    return min(limits)
-
-
-def _cgroup_limit_files(root: Path) -> list[Path]:
-    """A group's ancestors limit it too, and a container may see its own group as the top one."""
-    mount, files = root / "sys/fs/cgroup", []
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            group = Path(path.lstrip("/"))
-            for folder in group, *group.parents:
-                if not controllers:  # version 2
-                    files.append(mount / folder / "memory.max")
-                elif "memory" in controllers.split(","):
-                    files.append(mount / "memory" / folder / "memory.limit_in_bytes")
-    return files

@@ -15,6 +15,8 @@ from functools import lru_cache, partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from bncount.core.machine import affinity, usable_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -78,20 +80,14 @@ def limited_to(cores: int) -> Iterator[None]:
 
 
 def core_count() -> int:
-    return _allowed_cores.get() or len(_cores())
-
-
-def _cores() -> frozenset[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return frozenset(os.sched_getaffinity(0))
-    return frozenset(range(os.cpu_count() or 1))
+    return _allowed_cores.get() or usable_cores()
 
 
 @lru_cache(maxsize=1)
 def _pool(process: int, cores: frozenset[int]) -> Pool:
     """The threads stay, since new ones start with no pooled memory. A forked child gets its own."""
     # A map inside a worker runs in that worker, so none waits for another.
-    return Pool(len(cores), partial(_allowed_cores.set, 1))
+    return Pool(usable_cores(), partial(_allowed_cores.set, 1))
 
 
 def parallel_map(
@@ -106,7 +102,7 @@ def parallel_map(
     if is_lone or not threads_pay or _allowed_cores.get() == 1:
         yield from map(function, items)
         return
-    pool, most_pending = _pool(os.getpid(), _cores()), _allowed_cores.get() or core_count() + 2
+    pool, most_pending = _pool(os.getpid(), affinity()), _allowed_cores.get() or core_count() + 2
     pending: deque[Job] = deque()
 
     def oldest() -> Any:

@@ -69,26 +69,6 @@ def test_tables_are_refused_on_their_total(monkeypatch, call, declared):
         call(graph, dict.fromkeys(graph.nodes, np.arange(512)), states=states)
 
 
-@pytest.mark.parametrize(
-    ("groups", "files", "expected"),
-    [
-        ("0::/", {"memory.max": "1000\n"}, 1000),
-        ("0::/a/b", {"a/b/memory.max": "max\n", "a/memory.max": "2000\n"}, 2000),
-        ("4:memory:/host/c\n1:cpu:/\n0::/", {"memory/memory.limit_in_bytes": "3000\n"}, 3000),
-        ("4:memory:/c", {"memory/c/memory.limit_in_bytes": "4000\n"}, 4000),
-        ("4:memory:/", {"memory/memory.limit_in_bytes": "9223372036854771712\n"}, 4096**2),
-        (None, {}, 4096**2),
-    ],
-)
-def test_the_limit_is_the_least_of_the_machine_s_and_the_cgroups(tmp_path, groups, files, expected):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | ({"proc/self/cgroup": groups} if groups else {})).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    with mock.patch("os.sysconf", return_value=4096, create=True):
-        assert limits.memory_limit(tmp_path) == expected
-
-
 @settings(max_examples=25)
 @given(
     problems(gaps=(0, 0.2)),
