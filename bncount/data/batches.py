@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from bncount.data.weights import check_index, checked_weights, checked_weights_o
 
 # A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.
 _ROWS_PER_CORE = 2**23
-_CELLS_PER_CORE = 2**28
+_CELLS_PER_CORE = 2**29
 _MOST_DEVICE_ROWS = 2**28
 _PROBE_CELLS = 2**20
 _THREADED_CELLS = 2**17
@@ -42,6 +42,7 @@ class Batch:
     device: Any  # where the columns lie; None for the host
     gaps: frozenset[int] = frozenset()  # the variables with missing cells that `missing=` allows
     keep: Any = None  # a boolean array of the rows that count; None for all
+    lent: dict[Any, Any] = field(default_factory=dict)  # Arrow's views of the columns, once made
 
 
 class BatchReader:

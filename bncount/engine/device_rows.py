@@ -86,7 +86,7 @@ def blocks(task: Task) -> Iterator[Block]:
     stage = partial(_stage, rows=rows, skips_gaps=task.skips_gaps)
     for [(_, start, stop)] in cut(task.spans, rows):
         codes, weights = stage(sources, limits, batch.weights, batch.keep, start, stop)
-        yield Block(codes, weights, 1, rows)
+        yield Block(codes, weights, 1, rows, start - max(stop - rows, 0))
 
 
 @partial(jax.jit, static_argnames=("rows", "skips_gaps"))

@@ -8,6 +8,7 @@ from bncount.core.errors import missing_cell_error, naming
 from bncount.core.memory import scratch
 from bncount.data.batches import Batch
 from bncount.data.coding.coded import PIECE, code_dtype
+from bncount.engine.bulk_copy import HEADER_ROOM, copy_in_bulk
 from bncount.engine.task import Block, Span, Task, cut
 from bncount.kernels.plan import Panel
 
@@ -21,39 +22,75 @@ def block_rows(panel: Panel) -> int:
 
 def blocks(task: Task, allocate: Callable[..., np.ndarray] = scratch) -> Iterator[Block]:
     """Every block reuses the same buffers, so the kernel must finish before the next is made."""
-    tuning = task.panel.tuning
-    codes = allocate((tuning.block_cells,), task.limits.dtype)
-    weights = allocate((tuning.block_rows,), np.float64 if task.weighted else np.uint8)
-    for spans in cut(task.spans, block_rows(task.panel)):
-        yield Block(codes, weights, _stage(task, spans, codes, weights), tuning.tile)
+    stage = _Stage(task, allocate)
+    return map(stage.block_of, cut(task.spans, block_rows(task.panel)))
 
 
-def _stage(task: Task, spans: list[Span], codes: np.ndarray, weights: np.ndarray) -> int:
-    """Fill the buffers, and return the number of tiles. Rows that pad them weigh nothing."""
-    variables, limits, tile = task.panel.variables, task.limits, task.panel.tuning.tile
-    rows = sum(span.stop - span.start for span in spans)
-    tiles = -(-rows // tile)
-    block = codes[: len(variables) * tiles * tile].reshape(len(variables), -1)
-    at = 0
-    for batch, start, stop in spans:
-        part = slice(at, at + stop - start)
-        at = part.stop
-        staged = block[:, part]
-        for v, out in zip(variables, staged, strict=True):
-            batch.columns[v].write(start, stop, out)
-        weights[part] = 1 if batch.weights is None else batch.weights[start:stop]
+class _Stage:
+    """The buffers of one task. Rows that only pad a block to whole tiles weigh nothing."""
+
+    def __init__(self, task: Task, allocate: Callable[..., np.ndarray]) -> None:
+        tuning, dtype = task.panel.tuning, task.limits.dtype
+        self._task, self._variables, self._tile = task, task.panel.variables, tuning.tile
+        self._bytes = allocate((HEADER_ROOM + tuning.block_cells * dtype.itemsize,), np.uint8)
+        self._codes = self._bytes[HEADER_ROOM:].view(dtype)
+        self._weights = allocate((tuning.block_rows,), np.float64 if task.weighted else np.uint8)
+        self._ones = 0  # how many of the first weights are known to be 1
+
+    def block_of(self, spans: list[Span]) -> Block:
+        rows = sum(span.stop - span.start for span in spans)
+        tiles = -(-rows // self._tile)
+        length, (batch, start, _) = tiles * self._tile, spans[0]
+        block = self._codes[: len(self._variables) * length].reshape(-1, length)
+        first = 0
+        if len(spans) == 1 and length <= batch.rows:
+            # The padding is the rows that follow or, at the end of the batch, those before.
+            first = max(start + length - batch.rows, 0)
+            left = copy_in_bulk(batch, self._variables, start - first, self._bytes, block)
+            self._copy_columns(batch, start - first, block, left)
+            self._weigh(spans[0], first)
+            self._check(batch, block, 0)
+        else:
+            at = 0
+            for span in spans:
+                part = block[:, at : at + span.stop - span.start]
+                self._copy_columns(span.batch, span.start, part, range(len(block)))
+                self._weigh(span, at)
+                self._check(span.batch, part, at)
+                at += part.shape[1]
+        if first or rows < length:
+            self._weights[:first] = self._weights[first + rows : length] = self._ones = 0
+        return Block(self._codes, self._weights, tiles, self._tile, first)
+
+    def _copy_columns(
+        self, batch: Batch, start: int, out: np.ndarray, chosen: Iterable[int]
+    ) -> None:
+        for i in chosen:
+            batch.columns[self._variables[i]].write(start, start + out.shape[1], out[i])
+
+    def _weigh(self, span: Span, at: int) -> None:
+        batch, start, stop = span
+        weights = self._weights[at : at + stop - start]
+        if batch.weights is None and batch.keep is None:
+            if at + len(weights) > self._ones:
+                weights[:] = 1
+                self._ones = at + len(weights) if at <= self._ones else self._ones
+            return
+        weights[:], self._ones = 1 if batch.weights is None else batch.weights[start:stop], 0
         if batch.keep is not None:
-            weights[part] *= batch.keep[start:stop]
-        # No scatter mode guards a mixed-radix index, so each column is checked by itself.
-        for column in np.flatnonzero(staged.max(axis=1) >= limits).tolist():
-            if variables[column] not in task.gaps:
+            weights *= batch.keep[start:stop]
+
+    def _check(self, batch: Batch, staged: np.ndarray, at: int) -> None:
+        """No scatter mode guards a mixed-radix index, so each column is checked by itself."""
+        task, limits = self._task, self._task.limits
+        for column in (staged.max(axis=1) >= limits).nonzero()[0].tolist():
+            if self._variables[column] not in task.gaps:
                 with naming(batch.origin):
-                    raise missing_cell_error(task.names[variables[column]])
+                    raise missing_cell_error(task.names[self._variables[column]])
             np.minimum(staged[column], limits[column], out=staged[column])
             if task.skips_gaps:
-                weights[part] *= staged[column] < limits[column]
-    weights[rows : tiles * tile] = 0
-    return tiles
+                self._weights[at : at + staged.shape[1]] *= staged[column] < limits[column]
+                self._ones = 0
 
 
 def _pieces(batch: Batch, variable: int) -> Iterator[tuple[slice, np.ndarray]]:

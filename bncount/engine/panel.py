@@ -12,29 +12,33 @@ from bncount.engine.sum_out import family_tables
 from bncount.engine.task import Task
 from bncount.kernels.blocks import add_block, sum_copies
 from bncount.kernels.plan import Member, Panel
-from bncount.kernels.program import program_of
+from bncount.kernels.program import program_on
 
 _LARGE_CELLS = 2**22
 _CELLS_PER_FEW_ROW = 64
 
 
-def count_panel(task: Task) -> list[tuple[int, np.ndarray]]:
-    """Return the table of each family in the panel, with the family's position."""
-    rows = sum(span.stop - span.start for span in task.spans)
-    if task.panel.used >= max(_LARGE_CELLS, _CELLS_PER_FEW_ROW * rows):
-        counted = _count_few_rows(task)
-    elif task.panel.tuning.fast_cells:
-        from bncount.engine.cuda.panel import count_groups
+def count_groups(task: Task) -> tuple[Task, np.ndarray | None]:
+    """The cells of the panel's groups. None for few rows, which `tables_of` counts by itself."""
+    if task.panel.used >= max(_LARGE_CELLS, _CELLS_PER_FEW_ROW * task.rows):
+        return task, None
+    if task.panel.tuning.fast_cells:
+        from bncount.engine.cuda import panel
 
-        counted = family_tables(task.panel, count_groups(task))
-    else:
-        counted = family_tables(task.panel, _count_groups(task))
-    tables = []
-    for member, table in counted:
-        if task.gaps:  # cut the spare states off
-            table = table[tuple(slice(task.sizes[v]) for v in member.variables)]
-        tables.append((task.families[member.family], table))
-    return tables
+        return task, panel.count_groups(task)
+    return task, _count_groups(task)
+
+
+def tables_of(counted: tuple[Task, np.ndarray | None]) -> list[tuple[int, np.ndarray]]:
+    """Return the table of each family in the panel, with the family's position."""
+    task, cells = counted
+    tables = _count_few_rows(task) if cells is None else family_tables(task.panel, cells)
+    if not task.gaps:
+        return [(task.families[member.family], table) for member, table in tables]
+    return [  # without the spare states
+        (task.families[member.family], table[tuple(slice(task.sizes[v]) for v in member.variables)])
+        for member, table in tables
+    ]
 
 
 @np.errstate(over="ignore")  # Counts refuses an infinite sum
@@ -46,7 +50,7 @@ def _count_few_rows(task: Task) -> list[tuple[Member, np.ndarray]]:
     tables = [(member, np.zeros([sizes[v] for v in member.variables], dtype)) for member in members]
     held = host_rows if task.spans[0].batch.device is None else device_rows
     with computing_on(task.device):
-        for codes, weights, tiles, tile in held.blocks(task):
+        for codes, weights, tiles, tile, _ in held.blocks(task):
             rows = np.flatnonzero(np.asarray(weights)[: tiles * tile])
             block = np.asarray(codes)[: len(panel.variables) * tiles * tile]
             columns = dict(
@@ -64,8 +68,8 @@ def _count_groups(task: Task) -> np.ndarray:
     # Rows on a device may be 64-bit, and may number more than 32 bits can address.
     with computing_on(task.device, x64=task.weighted or not on_host):
         totals = _zeros(panel, np.float64 if task.weighted else np.int32)
-        program, shape = program_of(panel)
-        for codes, weights, tiles, tile in (host_rows if on_host else device_rows).blocks(task):
+        program, shape = program_on(panel, task.device)
+        for codes, weights, tiles, tile, _ in (host_rows if on_host else device_rows).blocks(task):
             totals = add_block(
                 totals, codes, weights, program, np.uint32(tiles), tile=tile, shape=shape
             )

@@ -10,7 +10,7 @@ import numpy as np
 
 from bncount.core.labels import Name
 from bncount.core.layout import Layout, spread
-from bncount.core.memory import scratch, scratch_zeros
+from bncount.core.memory import scratch
 from bncount.core.parallel import core_count, parallel_map
 from bncount.data.batches import Batch
 from bncount.data.device.scope import computing_on
@@ -18,7 +18,7 @@ from bncount.engine import device_rows, host_rows, schedule
 from bncount.engine.task import Span, Task, cut
 from bncount.kernels.blocks import gather_block
 from bncount.kernels.plan import Group, Panel, plan_panels
-from bncount.kernels.program import program_of
+from bncount.kernels.program import program_on
 
 _MOST_GROUP_CELLS = 2**14  # float64 tables leave the cache sooner than counts do
 
@@ -71,21 +71,26 @@ def _sum_run(run: tuple[list[_Step], np.ndarray]) -> tuple[Span, np.ndarray]:
     on_host, rows = span.batch.device is None, span.stop - span.start
     with computing_on(steps[0][0].device):
         for task, tables in steps:
-            [(codes, weights, tiles, tile)] = (host_rows if on_host else device_rows).blocks(task)
-            program, shape = program_of(task.panel)
-            sums = _zeros(len(weights), task.device) if sums is None else sums
+            [(codes, weights, tiles, tile, first)] = (host_rows if on_host else device_rows).blocks(
+                task
+            )
+            program, shape = program_on(task.panel, task.device)
+            sums = _zeros(len(weights), tiles * tile, task.device) if sums is None else sums
             sums = gather_block(
                 sums, codes, weights, tables, program, np.uint32(tiles), tile=tile, shape=shape
             ).block_until_ready()
         if task.device.platform == "gpu":  # this memory is pooled, where fresh pages are slow
             sums = jax.device_put(sums, sums.sharding.with_memory_kind("pinned_host"))
-    # A short block on a device reaches back, to keep its shape.
-    out[span.start : span.stop] = np.asarray(sums)[:rows] if on_host else np.asarray(sums)[-rows:]
+    out[span.start : span.stop] = np.asarray(sums)[first : first + rows]
     return span, out
 
 
-def _zeros(length: int, device: Any) -> Any:
-    return (scratch_zeros if device.platform == "cpu" else jnp.zeros)(length, np.float64)
+def _zeros(length: int, used: int, device: Any) -> Any:
+    if device.platform != "cpu":
+        return jnp.zeros(length, np.float64)
+    zeros = scratch((length,), np.float64)
+    zeros[:used] = 0
+    return zeros
 
 
 def _on_device(layout: Layout, cells: np.ndarray, device: Any) -> Callable[[Panel], Any]:

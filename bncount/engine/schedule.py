@@ -67,8 +67,9 @@ def round_tasks(
         tuning = _histogram_tuning(device, layout.sizes, batches[0])
         panels = plan_panels(layout, group_cells(rows), lanes, tuning or tuning_for(device))
         for panel in panels:
-            for run in cut(over, _task_rows(rows, panel, len(panels), batches[0])):
-                yield Task(panel, chosen, run, names, sizes, gaps, device)
+            runs = list(cut(over, _task_rows(rows, panel, len(panels), batches[0])))
+            for run in runs:
+                yield Task(panel, chosen, run, names, sizes, gaps, device, is_last=run is runs[-1])
 
     everything = range(len(families))
     if not any(batch.gaps and batch.keep is None for batch in batches):
@@ -141,4 +142,5 @@ def _task_rows(rows: int, panel: Panel, panels: int, batch: Batch) -> int:
         share = min(cores, -(-4 * cores // panels))
         worthwhile = rows // (_LEAST_TASK_ROWS if panel.cells == PANEL_CELLS else panel.cells)
         parts = max(parts, min(-(-parts // share) * share, worthwhile))
-    return -(-rows // parts)
+    tile = panel.tuning.tile
+    return min(-(-rows // (parts * tile)) * tile, max(most, 1))

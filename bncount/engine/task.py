@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class Block(NamedTuple):
     weights: Any
     tiles: int
     tile: int
+    first: int  # where its own rows begin. A short block may reach back, to fill its tiles.
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,17 @@ class Task:
     gaps: frozenset[int]  # variables that may have missing cells
     device: Any
     skips_gaps: bool = False  # a row with a missing cell gets the weight 0
+    is_last: bool = True  # of the tasks that share their panel's totals
+
+    @property
+    def rows(self) -> int:
+        return sum(span.stop - span.start for span in self.spans)
 
     @property
     def weighted(self) -> bool:
         return self.spans[0].batch.weights is not None
 
-    @property
+    @cached_property
     def limits(self) -> np.ndarray:
         """The size of each of the panel's variables, in the type that holds their codes."""
         sizes = [self.sizes[v] for v in self.panel.variables]

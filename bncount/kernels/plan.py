@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
 
     tile: int  # rows in each step of the kernel, for data from the host
     block_rows: int  # the most rows in each call, for data from the host
-    block_cells: int  # the same in codes. Copies are long, since each one hands the GIL over.
+    block_cells: int  # the same in codes. Blocks are large, since each one needs the GIL.
     resident_rows: int  # the most rows in each call, for data that is staged on the device
     groups_per_step: int
     copies: int  # of a panel's tables, which consecutive rows use in turn
@@ -45,7 +45,7 @@ class Tuning(NamedTuple):
 # A CPU core works through small tiles, which stay in its cache.
 CPU = Tuning(
     tile=2**14,
-    block_rows=2**18,
+    block_rows=2**20,
     block_cells=2**24,
     resident_rows=2**17,
     groups_per_step=1,

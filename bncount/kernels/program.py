@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from bncount.core.layout import strides_of
@@ -34,8 +35,21 @@ class KernelShape(NamedTuple):
     passes: int | None  # None loops as often as each group needs
 
 
+def program_on(panel: Panel, device: Any) -> tuple[Program, KernelShape]:
+    """Call it with `device` as the default. A NumPy program would be sent for every block."""
+    placed = _placed(panel)
+    if device not in placed:
+        program, shape = _program_of(panel)
+        placed[device] = jax.device_put(program), shape
+    return placed[device]
+
+
 @once_per_panel
-def program_of(panel: Panel) -> tuple[Program, KernelShape]:
+def _placed(panel: Panel) -> dict[Any, tuple[Program, KernelShape]]:
+    return {}
+
+
+def _program_of(panel: Panel) -> tuple[Program, KernelShape]:
     groups, lanes, width = panel.groups, panel.lanes, panel.tuning.groups_per_step
     position = {v: column for column, v in enumerate(panel.variables)}
     terms = [
