@@ -45,6 +45,8 @@ def against_peers(network, graph, codes, frame, slow_peers):
     }
     for call in calls.values():
         peers.check_groups(call(), model.counts, network.families, "state{:02}".format)
+    calls["PyBNesian"] = peers.pybnesian_fitter(graph, peers.pybnesian_rows(frame))
+    peers.check_pybnesian(calls["PyBNesian"](), model)
     block = np.stack(list(codes.values()))
     ours = {"read once": lambda: read_once(block), "bncount": lambda: bn.fit(graph, frame)}
     seconds = race(ours | calls)
@@ -60,6 +62,7 @@ def against_peers(network, graph, codes, frame, slow_peers):
             seconds["R bnlearn"] = peers.bnlearn_seconds(model, codes)
     row = {"network": network.name, "rows": len(frame), "nodes": len(codes)}
     row |= {name: time / frame.size * 1e9 for name, time in seconds.items()}
+    row["x PyBNesian"] = seconds["PyBNesian"] / seconds["bncount"]
     row["x group-by"] = min(seconds["DuckDB"], seconds["Polars"]) / seconds["bncount"]
     return row | ({"x pgmpy": seconds["pgmpy"] / seconds["bncount"]} if slow_peers else {})
 
@@ -116,12 +119,12 @@ def main():
         help="BIF files, naive:FEATURES or random:NODES",
     )
     parser.add_argument("--cells", type=float, default=150e6, help="rows x nodes for each network")
-    parser.add_argument("--quick", action="store_true", help="time only the group-bys as peers")
+    parser.add_argument("--quick", action="store_true", help="leave the slow peers out")
     parser.add_argument("--chart", type=Path, help="a picture file to draw the times in")
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     logging.getLogger("pgmpy").disabled = True
-    print_machine("jax", "duckdb", "polars", "pgmpy", "pyagrum")
+    print_machine("jax", "duckdb", "pybnesian", "polars", "pgmpy", "pyagrum")
 
     specs = [
         str(Path(spec).resolve()) if Path(spec).exists() else spec for spec in options.networks
@@ -142,7 +145,7 @@ def main():
         "Time relative to categoricals", [*inputs, geometric_means(inputs, list(inputs[0])[1:])]
     )
     if options.chart:
-        tools = {"bncount", "DuckDB", "Polars", "pyAgrum", "pgmpy", "R bnlearn"} & set(speeds[0])
+        tools = set(speeds[0]) - {"network", "rows", "nodes", "read once", *ratios}
         seconds = {tool: [row[tool] * options.cells / 1e9 for row in speeds] for tool in tools}
         title = f"Fitting {options.cells / 1e6:.0f} million cells on {CORES} cores"
         draw_times(seconds, title, options.chart)

@@ -12,6 +12,7 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
+import peers
 from networks import labelled, load_network
 from timing import geometric_means, once, print_machine, print_table, race
 
@@ -46,18 +47,24 @@ def scoring(network, model, cells):
     rows, nodes = cells // len(network.parents), len(network.parents)
     codes = network.draw(rows)
     frame = labelled(network, codes)
-    named = network.model(labelled=True)
-    scores = named.log_prob(frame)
     truth = sum(np.log(model[v].values[tuple(codes[u] for u in model[v].names)]) for v in codes)
+    scores = network.model(labelled=True).log_prob(frame)
     np.testing.assert_allclose(scores, truth, rtol=1e-12)
-    calls = {"fit": lambda: bn.fit(model.graph, frame), "log_prob": lambda: named.log_prob(frame)}
-    calls["fit"]()
+    fitted, their_rows = bn.fit(model.graph, frame), peers.pybnesian_rows(frame)
+    theirs = peers.pybnesian_fitter(model.graph, their_rows)()
+    calls = {
+        "fit": lambda: bn.fit(model.graph, frame),
+        "log_prob": lambda: fitted.log_prob(frame),
+        "PyBNesian": lambda: theirs.logl(their_rows),
+    }
+    np.testing.assert_allclose(calls["PyBNesian"](), calls["log_prob"](), rtol=1e-10)
     row = {name: time / frame.size * 1e9 for name, time in race(calls, 3).items()}
     row["/ fit"] = row["log_prob"] / row["fit"]
+    row["x PyBNesian"] = row.pop("PyBNesian") / row["log_prob"]
     if importlib.util.find_spec("pomegranate"):
         few = POMEGRANATE_CELLS // nodes
-        seconds, theirs = once(pomegranate_scorer(network, {v: c[:few] for v, c in codes.items()}))
-        np.testing.assert_allclose(theirs, scores[:few], rtol=1e-4)
+        seconds, found = once(pomegranate_scorer(network, {v: c[:few] for v, c in codes.items()}))
+        np.testing.assert_allclose(found, scores[:few], rtol=1e-4)
         row["x pomegranate"] = seconds / (few * nodes) * 1e9 / row["log_prob"]
     return row
 
@@ -110,7 +117,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     logging.getLogger("pgmpy").setLevel(logging.ERROR)
-    print_machine("jax", "numpy", "pgmpy")
+    print_machine("jax", "numpy", "pgmpy", "pybnesian")
     methods, pure = [], []
     for network in map(load_network, options.networks):
         model = network.model()

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from timing import CORES
 
 
@@ -54,6 +55,34 @@ def check_groups(results, counts, families, label=lambda value: value):
             np.array_equal(table.values[cells], found)
             and np.sum(np.asarray(found)) == counts.n_rows
         )
+
+
+def pybnesian_rows(frame):
+    """A frame of categoricals in the form that PyBNesian counts without a copy."""
+    labels = pa.dictionary(pa.int8(), pa.string())  # it refuses large_string
+    schema = pa.schema([(node, labels) for node in frame])
+    return pa.RecordBatch.from_pandas(frame, preserve_index=False).cast(schema)
+
+
+def pybnesian_fitter(graph, rows):
+    """It has one thread, and holds the GIL. A network that is fitted would skip a second fit."""
+    import pybnesian
+
+    def fit():
+        network = pybnesian.DiscreteBN(list(graph.nodes), list(graph.edges))
+        network.fit(rows)
+        return network
+
+    return fit
+
+
+def check_pybnesian(network, model):
+    for node in model.graph.nodes:
+        _, parents, _, _, _, logs = network.cpd(node).__getstate__()  # the child varies fastest
+        ours, axes = model[node], [*reversed(parents), node]
+        values = np.exp(logs).reshape([len(model.states[name]) for name in axes])
+        values = values.transpose([axes.index(name) for name in ours.names])
+        np.testing.assert_allclose(values, ours.values, rtol=1e-9)
 
 
 def pgmpy_fitter(graph, frame):
