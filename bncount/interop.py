@@ -1,7 +1,9 @@
 """Models to and from pgmpy and pyAgrum. Tables are matched by name and label, never by position."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,9 +16,27 @@ from bncount.models.model import Model
 
 __all__ = ["from_pgmpy", "from_pyagrum", "to_pgmpy", "to_pyagrum"]
 
+# Both packages are optional, so their types cannot be imported.
+PgmpyNetwork: TypeAlias = Any  # a pgmpy.models.DiscreteBayesianNetwork
+PyagrumNetwork: TypeAlias = Any  # a pyagrum.BayesNet
 
-def to_pgmpy(model: Model) -> Any:
-    """Return a `pgmpy.models.DiscreteBayesianNetwork` with the same names, labels and tables."""
+
+def to_pgmpy(model: Model) -> PgmpyNetwork:
+    """Convert a Model to pgmpy.
+
+    Args:
+        model: The Model. Its counts and prior are left behind.
+
+    Returns:
+        A `pgmpy.models.DiscreteBayesianNetwork` with the same names, labels and tables.
+
+    Example:
+        >>> import bncount as bn
+        >>> from bncount.interop import to_pgmpy
+        >>> network = to_pgmpy(bn.fit("[coin]", {"coin": ["heads", "tails"]}))
+        >>> network.get_cpds("coin").values.tolist()
+        [0.5, 0.5]
+    """
     _check_type(model, Model, "to_pgmpy")
     network = optional_import("pgmpy.models").DiscreteBayesianNetwork()
     tabular_cpd = optional_import("pgmpy.factors.discrete").TabularCPD
@@ -37,8 +57,25 @@ def to_pgmpy(model: Model) -> Any:
     return network
 
 
-def from_pgmpy(network: Any) -> Model:
-    """Return the Model of a `DiscreteBayesianNetwork` that has a CPD for each node."""
+def from_pgmpy(network: PgmpyNetwork) -> Model:
+    """Convert a pgmpy network to a Model.
+
+    Args:
+        network: A `DiscreteBayesianNetwork` that has a CPD for each node.
+
+    Returns:
+        A Model with the same names, labels and tables, and no counts.
+
+    Raises:
+        DataError: A node has no CPD, or one whose parents are not those of the graph.
+
+    Example:
+        >>> import bncount as bn
+        >>> from bncount.interop import from_pgmpy, to_pgmpy
+        >>> model = bn.fit("[coin]", {"coin": ["heads", "tails"]})
+        >>> from_pgmpy(to_pgmpy(model)) == model
+        True
+    """
     _check_type(network, optional_import("pgmpy.models").DiscreteBayesianNetwork, "from_pgmpy")
     cpds = {cpd.variable: cpd for cpd in network.get_cpds()}
     if absent := [node for node in network.nodes if node not in cpds]:
@@ -59,8 +96,25 @@ def from_pgmpy(network: Any) -> Model:
     return _from_tables(tables)
 
 
-def to_pyagrum(model: Model) -> Any:
-    """Return a `pyagrum.BayesNet`. Its labels are the text of ours."""
+def to_pyagrum(model: Model) -> PyagrumNetwork:
+    """Convert a Model to pyAgrum.
+
+    Args:
+        model: The Model. Its counts and prior are left behind.
+
+    Returns:
+        A `pyagrum.BayesNet`, whose names and labels are the text of ours.
+
+    Raises:
+        DataError: Two names, or two labels of a node, have the same text.
+
+    Example:
+        >>> import bncount as bn
+        >>> from bncount.interop import to_pyagrum
+        >>> network = to_pyagrum(bn.fit("[die]", {"die": [1, 6]}))
+        >>> network.variable("die").labels()
+        ('1', '6')
+    """
     _check_type(model, Model, "to_pyagrum")
     gum = optional_import("pyagrum")
     network = gum.BayesNet()
@@ -75,8 +129,24 @@ def to_pyagrum(model: Model) -> Any:
     return network
 
 
-def from_pyagrum(network: Any) -> Model:
-    """Return the Model of a `pyagrum.BayesNet`, with the labels of its variables as text."""
+def from_pyagrum(network: PyagrumNetwork) -> Model:
+    """Convert a pyAgrum network to a Model.
+
+    Args:
+        network: A `pyagrum.BayesNet`.
+
+    Returns:
+        A Model with the labels of its variables as text, and no counts.
+
+    Raises:
+        DataError: A table was never filled.
+
+    Example:
+        >>> import pyagrum
+        >>> from bncount.interop import from_pyagrum
+        >>> from_pyagrum(pyagrum.fastBN("rain->wet")).graph.edges
+        (('rain', 'wet'),)
+    """
     gum = optional_import("pyagrum")
     _check_type(network, gum.BayesNet, "from_pyagrum")
     tables = {}

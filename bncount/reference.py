@@ -3,24 +3,40 @@
 Columns hold integer codes, with -1 for a missing cell. Tables have axes `(*parents, child)`.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bncount.core.graph import Graph
+from bncount.core.graph import ByName, Graph
 
-Tables = Mapping[Any, np.ndarray]
+__all__ = ["count", "estimate", "log_likelihood"]
+
+Tables = ByName[np.ndarray]
 
 
 def count(
     graph: Graph,
-    codes: Mapping[Any, ArrayLike],
-    sizes: Mapping[Any, int],
+    codes: ByName[ArrayLike],
+    sizes: ByName[int],
     weights: ArrayLike | None = None,
 ) -> Tables:
-    """N(parents, child) for each node, over the rows in which that family is complete."""
+    """N(parents, child) for each node, over the rows in which that family is complete.
+
+    Args:
+        graph: A Graph.
+        codes: Each node's column of integer codes, with -1 for a missing cell.
+        sizes: Each node's number of states.
+        weights: A number for each row.
+
+    Returns:
+        Each node's array: int64, or float64 with weights.
+
+    Example:
+        >>> import bncount as bn
+        >>> bn.reference.count(bn.Graph(nodes=["a"]), {"a": [0, 1, 1, -1]}, {"a": 2})
+        {'a': array([1, 2])}
+    """
     counts = {}
     for node in graph.nodes:
         family = (*graph.parents(node), node)
@@ -33,7 +49,21 @@ def count(
 
 
 def estimate(counts: Tables, prior: float = 0.0) -> Tables:
-    """P(child | parents) = N(parents, child) / N(parents), and uniform where N(parents) is 0."""
+    """P(child | parents) = N(parents, child) / N(parents), and uniform where N(parents) is 0.
+
+    Args:
+        counts: Each node's array, as from `count`.
+        prior: A pseudo-count that is first added to each cell.
+
+    Returns:
+        Each node's array of probabilities.
+
+    Example:
+        >>> import bncount as bn
+        >>> import numpy as np
+        >>> bn.reference.estimate({"a": np.array([1, 2])}, prior=1)
+        {'a': array([0.4, 0.6])}
+    """
     tables = {}
     for node, table in counts.items():
         joint = table + prior
@@ -44,6 +74,21 @@ def estimate(counts: Tables, prior: float = 0.0) -> Tables:
 
 
 def log_likelihood(counts: Tables, tables: Tables) -> float:
-    """The sum of count x log-probability over the cells that were seen."""
+    """The sum of count x log-probability over the cells that were seen.
+
+    Args:
+        counts: Each node's array, as from `count`.
+        tables: Each node's probabilities, as from `estimate`.
+
+    Returns:
+        The natural log of the rows' probability, which is -inf if one is impossible.
+
+    Example:
+        >>> import bncount as bn
+        >>> import numpy as np
+        >>> counts = {"a": np.array([1, 1])}
+        >>> round(bn.reference.log_likelihood(counts, bn.reference.estimate(counts)), 3)
+        -1.386
+    """
     with np.errstate(divide="ignore"):
         return float(sum((n[n > 0] * np.log(tables[v][n > 0])).sum() for v, n in counts.items()))

@@ -10,12 +10,13 @@ from bncount.core.labels import Name, sort_labels
 
 Clique = tuple[Name, ...]
 
-# A graph within reach of exact inference has hardly more maximal cliques than edges.
+# A graph that is sparse enough for exact inference has hardly more maximal cliques than edges.
+# One that has this many more is refused, before listing them all takes too long.
 _SPARE_CLIQUES = 2**15
 
 
 class Cliques(Structure):
-    """A set that is given again, in any order, is left out."""
+    """The cliques in the order given, without any that repeats an earlier one's variables."""
 
     def __init__(self, cliques: Iterable[Any]) -> None:
         self.numbers: dict[frozenset[Name], int] = {}
@@ -70,7 +71,7 @@ def as_cliques(cliques: Any) -> Cliques:
 
 
 def _maximal_cliques(graph: Any) -> list[list[Name]]:
-    """In the order of the graph's nodes."""
+    """The maximal cliques of a networkx graph, sorted by the order of its nodes."""
     find_cliques = optional_import("networkx").find_cliques
 
     nodes = list(graph.nodes)

@@ -15,10 +15,11 @@ from typing import NamedTuple, Self
 
 
 class Remedy(NamedTuple):
-    """A way to mend the input, for one that is not the same in Python and at a shell."""
+    """A way to mend the input, worded for Python and, where that differs, for the command."""
 
     text: str
-    at_shell: str | None = None  # if it takes more than turning keywords into flags; "" for none
+    # None if turning the keywords of `text` into flags will do, and "" if the command has no way.
+    at_shell: str | None = None
 
 
 class _Explained(Exception):
@@ -42,13 +43,41 @@ def message(cause: str, remedies: Sequence[str]) -> str:
 
 
 class DataError(_Explained, ValueError):
-    """The data does not fit the request."""
+    r"""The data does not fit the request. A ValueError, whose message says how to mend it.
+
+    Attributes:
+        cause: What is wrong, with the column or node and the value or size.
+        remedies: Ways to mend it, of which any one will do. Each has a `text`.
+        absent: The columns that the data lacks, if that is the cause.
+
+    Example:
+        >>> import bncount as bn
+        >>> try:
+        ...     bn.fit("[rain]", {"rain": ["no", None]})
+        ... except bn.DataError as error:
+        ...     print(error.cause, error.remedies[0].text, sep="\n")
+        column 'rain' has a missing cell (None)
+        pass missing='drop' to skip such rows
+    """
 
     __module__ = "bncount"
 
 
 class DataWarning(_Explained, UserWarning):
-    """The input is ambiguous. The message names the column, the labels and what settles it."""
+    """The input is ambiguous. The message names the column, the labels and what settles it.
+
+    Attributes:
+        cause: What is in doubt.
+        remedies: Ways to settle it, of which any one will do. Each has a `text`.
+
+    Example:
+        >>> import bncount as bn
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=bn.DataWarning):
+        ...     bn.fit("[grade]", {"grade": ["good", "GOOD", "poor"]})
+        Traceback (most recent call last):
+        bncount.DataWarning: column 'grade' ...
+    """
 
     __module__ = "bncount"
 
@@ -118,7 +147,7 @@ def check_stopping(max_iter: int, tol: float) -> None:
 
 
 def optional_import(module: str, install: str | None = None) -> ModuleType:
-    """`install` is what to give pip, if not the name of the module's package."""
+    """Import a module, or say how to install it. `install` overrides the name to give pip."""
     package = module.partition(".")[0]
     try:
         return importlib.import_module(module)

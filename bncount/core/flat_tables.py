@@ -3,6 +3,8 @@
 Each public class wraps a `FlatTables`, which is what the rest of the library works on.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -22,7 +24,8 @@ from bncount.core.table import Table, frozen, wrapped
 class FlatTables:
     """Keeps all cells in one vector, so that estimating and scoring need no loop over tables."""
 
-    log_total = 0.0  # of the tables' product over all settings, where they are a distribution
+    # The log of the tables' product, summed over all settings. A Model's product sums to 1.
+    log_total = 0.0
 
     def __init__(self, structure: Structure, states: States, cells: np.ndarray) -> None:
         self.structure, self.nodes, self.cells = structure, structure.nodes, frozen(cells)
@@ -43,7 +46,10 @@ class FlatTables:
         return wrapped(self.layout.table(self.cells, position), states)
 
     def aligned(self, cells: np.ndarray, other: Structure, states: States) -> np.ndarray:
-        """Lay out `cells`, which are in our order, for an equal graph with other states."""
+        """Rearrange a vector that is laid out like our cells, to follow `other` and `states`.
+
+        `other` is the same graph, though its nodes and parents may come in another order.
+        """
         ours = self.structure
         if (ours.nodes, ours.families) == (other.nodes, other.families) and states == self.states:
             return cells
@@ -68,7 +74,7 @@ Flat = TypeVar("Flat", bound=FlatTables)
 
 
 class Tables(Generic[Flat]):
-    """The states and the displays of a public class."""
+    """The base of Counts, Model and MarkovNetwork: their states, and how they are displayed."""
 
     _HEADS: Sequence[str]  # of the columns that `_describe` fills
     _flat: Flat
@@ -87,7 +93,7 @@ class Tables(Generic[Flat]):
         raise NotImplementedError
 
     def _overview(self) -> tuple[str, Grid, list[int]]:
-        """A headline, a line for each table that there is room for, and those tables."""
+        """A headline, a grid with a line for each table that fits, and those tables' positions."""
         positions = ends(len(self._flat.structure.families), 2 * MOST_ROWS)
         rows = [[GAP] * len(self._HEADS) if i is None else self._describe(i) for i in positions]
         return (
@@ -123,7 +129,7 @@ class NodeTables(Tables[Flat]):
         return self._graph
 
     def __getitem__(self, node: Name) -> Table:
-        """The node's Table, with the axes `(*parents, node)`."""
+        """The node's Table, with the axes `(*parents, node)`. An unknown node is a KeyError."""
         return self._flat.table(self._flat.position(node))
 
     def _size(self) -> str:

@@ -1,19 +1,26 @@
 """The directed acyclic graph."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from bncount.core.errors import preview
 from bncount.core.labels import Name, plain
 
+_Value = TypeVar("_Value")
+# A value for each of some nodes. With `Name` as the key, mypy would refuse a `dict[str, ...]`.
+ByName: TypeAlias = Mapping[Any, _Value]
+
 
 class Structure:
-    """A graph or a set of cliques by number: each table's variables, as positions in `nodes`.
+    """A graph or a set of cliques in numbers: `families[i]` has the variables of table `i`.
 
-    In a directed one, table `v` is that of node `v`, over `(*parents, node)`.
+    Each variable is its position in `nodes`. In a directed structure, table `v` is that of node
+    `v`, over `(*parents, node)`.
     """
 
     def __init__(
@@ -25,10 +32,23 @@ class Structure:
 
 
 class Graph:
-    """An immutable DAG, from `(parent, child)` pairs and any further `nodes`.
+    """An immutable directed acyclic graph.
 
     Nodes and parents keep the order in which they are first given. That order sets the
     axes of tables, but two graphs with the same nodes and edges are equal.
+
+    Args:
+        edges: `(parent, child)` pairs. A name is any hashable value.
+        nodes: Nodes to put first, which may include some that have no edges.
+
+    Raises:
+        ValueError: The edges form a cycle, which the message shows.
+        TypeError: `edges` is a dict or a string. Use `from_parents` or `from_string`.
+
+    Example:
+        >>> import bncount as bn
+        >>> bn.Graph([("rain", "wet")], nodes=["season"]).nodes
+        ('season', 'rain', 'wet')
     """
 
     def __init__(
@@ -53,8 +73,23 @@ class Graph:
             raise ValueError(f"the graph has a cycle: {cycle}; remove one of its edges") from None
 
     @classmethod
-    def from_parents(cls, parents: Mapping[Any, Iterable[Name]]) -> "Graph":
-        """Build a graph from `{child: parents}`."""
+    def from_parents(cls, parents: ByName[Iterable[Name]]) -> Graph:
+        """Build a graph from each node's parents.
+
+        Args:
+            parents: `{child: parents}`. A node with no parents needs no entry if it has a child.
+
+        Returns:
+            The Graph.
+
+        Raises:
+            ValueError: The edges form a cycle.
+
+        Example:
+            >>> import bncount as bn
+            >>> bn.Graph.from_parents({"wet": ["rain", "sprinkler"]}).edges
+            (('rain', 'wet'), ('sprinkler', 'wet'))
+        """
         edges = [
             (parent, child)
             for child, given in parents.items()
@@ -63,8 +98,23 @@ class Graph:
         return cls(edges, nodes=parents)
 
     @classmethod
-    def from_string(cls, text: str) -> "Graph":
-        """Build a graph from a model string such as `[a][b][c|a:b]`."""
+    def from_string(cls, text: str) -> Graph:
+        """Build a graph from a model string, as R bnlearn writes it.
+
+        Args:
+            text: `[child|parent:parent]` for each node, or `[node]` for one with no parents.
+
+        Returns:
+            The Graph.
+
+        Raises:
+            ValueError: The text is no model string, gives a node twice, or has a cycle.
+
+        Example:
+            >>> import bncount as bn
+            >>> bn.Graph.from_string("[a][b][c|a:b]").edges
+            (('a', 'c'), ('b', 'c'))
+        """
         if not re.fullmatch(r"\s*(?:\[[^][]*\]\s*)++", text):
             raise ValueError(f"a model string looks like '[a][b][c|a:b]', not {text[:80]!r}")
         parents: dict[str, list[str]] = {}
@@ -78,7 +128,19 @@ class Graph:
         return cls.from_parents(parents)
 
     def to_string(self) -> str:
-        """The model string, which `from_string`, the command and R bnlearn read."""
+        """Write the graph as a model string.
+
+        Returns:
+            Text that `from_string`, the `bncount` command and R bnlearn read.
+
+        Raises:
+            ValueError: A name is not text, or the string cannot hold it, as with `[]|:`.
+
+        Example:
+            >>> import bncount as bn
+            >>> bn.Graph([("a", "c"), ("b", "c")]).to_string()
+            '[a][c|a:b][b]'
+        """
         for node in self.nodes:
             if not isinstance(node, str) or not re.fullmatch(r"(?!\s)[^][|:\r\n]+(?<!\s)", node):
                 raise ValueError(
@@ -92,13 +154,31 @@ class Graph:
 
     @cached_property
     def nodes(self) -> tuple[Name, ...]:
+        """The names, in the order in which they were first given."""
         return tuple(self._parents)
 
     @cached_property
     def edges(self) -> tuple[tuple[Name, Name], ...]:
+        """The `(parent, child)` pairs, child by child in the order of `nodes`."""
         return tuple((parent, child) for child in self.nodes for parent in self._parents[child])
 
     def parents(self, node: Name) -> tuple[Name, ...]:
+        """Look up a node's parents.
+
+        Args:
+            node: The child.
+
+        Returns:
+            Their names, in the order of the axes of the node's table.
+
+        Raises:
+            KeyError: The graph has no such node.
+
+        Example:
+            >>> import bncount as bn
+            >>> bn.Graph.from_string("[a][b][c|b:a]").parents("c")
+            ('b', 'a')
+        """
         if node not in self._parents:
             raise KeyError(f"{node!r} is not among the nodes {preview(self.nodes)}")
         return self._parents[node]
@@ -113,6 +193,7 @@ class Graph:
         super().__setattr__(name, value)
 
     def __eq__(self, other: object) -> bool:
+        """Whether the nodes and edges are the same, in any order."""
         if not isinstance(other, Graph):
             return NotImplemented
         return set(self.nodes) == set(other.nodes) and set(self.edges) == set(other.edges)
@@ -146,7 +227,7 @@ def in_only_one(first: Graph, second: Graph) -> set[Any]:
 
 
 def as_graph(graph: Any) -> Graph:
-    """Accept a Graph, an edge list, a model string, a networkx DiGraph or a Model."""
+    """The Graph of a `GraphLike`. It refuses one with no nodes."""
     if isinstance(getattr(graph, "graph", None), Graph):
         graph = graph.graph
     elif isinstance(graph, str):

@@ -1,8 +1,12 @@
 """Saving and loading. The suffix of the path chooses the format."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
+from typing import Any, TypeAlias
 
+from bncount.core.aliases import PathLike
 from bncount.core.errors import naming
 from bncount.core.graph import Graph
 from bncount.formats import model_files, npz
@@ -13,12 +17,30 @@ from bncount.models.model import Model
 
 SUFFIXES = (".npz", *model_files.FORMATS, *(f"{suffix}.gz" for suffix in model_files.FORMATS))
 
+# Counts, a Model or a MarkovNetwork. Only the file tells which, and a union would make a type
+# checker refuse `load(path).query(...)`.
+Loaded: TypeAlias = Any
 
-def save(obj: npz.Saved, path: str | os.PathLike[str]) -> None:
-    """Write Counts, a Model or a MarkovNetwork. If this fails, an older file stays whole.
 
-    `.npz` keeps everything. `.bif`, `.xmlbif`, `.net` and `.xdsl`, which `.gz` may follow, are
-    for other programs: they keep a Model's graph and tables, and its labels as text.
+def save(obj: Counts | Model | MarkovNetwork, path: PathLike) -> None:
+    """Write Counts, a Model or a MarkovNetwork to a file. If this fails, an older file stays whole.
+
+    Args:
+        obj: What to write.
+        path: Its suffix chooses the format. `.npz` keeps everything. `.bif`, `.xmlbif`, `.net` and
+            `.xdsl`, which `.gz` may follow, are for other programs: they keep a Model's graph and
+            tables, and its labels as text.
+
+    Raises:
+        ValueError: The suffix is none of these, or the format cannot hold a name or label.
+        TypeError: The format cannot hold this kind of object.
+
+    Example:
+        >>> import bncount as bn
+        >>> model = bn.fit("[coin]", {"coin": ["heads", "tails"]})
+        >>> bn.save(model, "coin.npz")
+        >>> bn.load("coin.npz") == model
+        True
     """
     if not isinstance(obj, Counts | Model | MarkovNetwork):
         raise TypeError(
@@ -38,8 +60,26 @@ def save(obj: npz.Saved, path: str | os.PathLike[str]) -> None:
             raise TypeError(f"a {suffix} file holds no counts; use .npz, or save estimate(counts)")
 
 
-def load(path: str | os.PathLike[str]) -> npz.Saved:
-    """Read what `save` wrote, or another program's BIF, XMLBIF, NET or XDSL file."""
+def load(path: PathLike) -> Loaded:
+    """Read what `save` wrote, or another program's BIF, XMLBIF, NET or XDSL file. Never unpickles.
+
+    Args:
+        path: The file, whose suffix gives the format, as in `save`.
+
+    Returns:
+        From `.npz`, the Counts, Model or MarkovNetwork that was saved. From another format, a
+        Model with no counts.
+
+    Raises:
+        ValueError: The suffix is not known.
+        DataError: The file is damaged, or of a newer format.
+
+    Example:
+        >>> import bncount as bn
+        >>> bn.save(bn.fit("[coin]", {"coin": ["heads", "tails"]}), "coin.bif")
+        >>> bn.load("coin.bif")["coin"].values.tolist()
+        [0.5, 0.5]
+    """
     suffix = _suffix(Path(path))
     with Path(os.path.expanduser(path)).open("rb") as file, naming(str(path)):
         return npz.read(file) if suffix == ".npz" else model_files.read(file, suffix)

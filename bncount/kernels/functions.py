@@ -1,5 +1,7 @@
 """The engine's kernels over whole arrays, with a static layout in place of a schedule."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import PartitionSpec
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout, strides_of
@@ -23,9 +25,24 @@ from bncount.kernels.program import axes_by_pass
 
 
 def count(layout: NetworkLayout, codes: ArrayLike, weights: ArrayLike | None = None) -> jax.Array:
-    """Count `(rows, nodes)` codes into a vector of cells: int32, or floats with `weights`.
+    """Count rows of codes. A row with any code out of range, such as -1, is not counted.
 
-    A row with any code out of range, such as -1, is not counted.
+    Args:
+        layout: Where each table lies in the vector, from `kernels.layout`.
+        codes: `(rows, nodes)` integers, with columns in the order of `layout.nodes`.
+        weights: A number for each row. Their values are not checked.
+
+    Returns:
+        A vector of `layout.size` cells: int32, or floats with `weights`.
+
+    Raises:
+        DataError: `codes` are not integers, or an array has the wrong shape.
+
+    Example:
+        >>> import bncount as bn
+        >>> layout = bn.kernels.layout("[rain][wet|rain]", {"rain": 2, "wet": 2})
+        >>> bn.kernels.count(layout, [[0, 0], [0, 1], [1, 1]]).tolist()
+        [2, 1, 1, 1, 0, 1]
     """
     codes = _checked_codes(layout, codes)
     if weights is not None:
@@ -36,9 +53,24 @@ def count(layout: NetworkLayout, codes: ArrayLike, weights: ArrayLike | None = N
 
 
 def normalize(layout: NetworkLayout, counts: ArrayLike, prior: ArrayLike = 0.0) -> jax.Array:
-    """Add `prior`, a number or a vector, and divide each cell by the sum of its row.
+    """Turn counts into probabilities: add `prior`, and divide each cell by the sum of its row.
 
-    A row of zeros becomes uniform.
+    Args:
+        layout: Where each table lies in the vector, from `kernels.layout`.
+        counts: A vector of `layout.size` cells.
+        prior: A pseudo-count for all cells, or a vector with one for each.
+
+    Returns:
+        A vector of floats. A row of zeros becomes uniform.
+
+    Raises:
+        DataError: `counts` has the wrong shape.
+
+    Example:
+        >>> import bncount as bn
+        >>> layout = bn.kernels.layout("[rain][wet|rain]", {"rain": 2, "wet": 2})
+        >>> bn.kernels.normalize(layout, [4, 0, 3, 1, 0, 0]).tolist()
+        [1.0, 0.0, 0.75, 0.25, 0.5, 0.5]
     """
     check_cells(layout, counts)
     cells = _floats(counts)
@@ -46,7 +78,25 @@ def normalize(layout: NetworkLayout, counts: ArrayLike, prior: ArrayLike = 0.0) 
 
 
 def log_prob(layout: NetworkLayout, probabilities: ArrayLike, codes: ArrayLike) -> jax.Array:
-    """The log-probability of each row. A row with any code out of range, such as -1, gets -inf."""
+    """The natural log of each row's probability. Missing cells are not summed out.
+
+    Args:
+        layout: Where each table lies in the vector, from `kernels.layout`.
+        probabilities: A vector of `layout.size` cells, as from `normalize`.
+        codes: `(rows, nodes)` integers, with columns in the order of `layout.nodes`.
+
+    Returns:
+        A float for each row. A row with any code out of range, such as -1, gets -inf.
+
+    Raises:
+        DataError: `codes` are not integers, or an array has the wrong shape.
+
+    Example:
+        >>> import bncount as bn
+        >>> layout = bn.kernels.layout("[coin]", {"coin": 2})
+        >>> [round(x, 3) for x in bn.kernels.log_prob(layout, [0.5, 0.5], [[0], [-1]]).tolist()]
+        [-0.693, -inf]
+    """
     check_cells(layout, probabilities)
     codes = _checked_codes(layout, codes)
     by_row = PartitionSpec(jax.typeof(codes).sharding.spec[0])
@@ -54,12 +104,36 @@ def log_prob(layout: NetworkLayout, probabilities: ArrayLike, codes: ArrayLike) 
 
 
 def sample(layout: NetworkLayout, probabilities: ArrayLike, key: jax.Array, n: int) -> jax.Array:
-    """Draw `(n, nodes)` int32 codes. Probabilities are rounded to multiples of 2^-31."""
+    """Draw independent rows of codes.
+
+    Args:
+        layout: Where each table lies in the vector, from `kernels.layout`.
+        probabilities: A vector of `layout.size` cells. Each row of each table is normalized, and
+            rounded to multiples of 2^-31.
+        key: A JAX random key.
+        n: The number of rows. Under `jit` it must be static.
+
+    Returns:
+        `(n, nodes)` int32 codes, with columns in the order of `layout.nodes`.
+
+    Raises:
+        DataError: `probabilities` has the wrong shape, or the result would have 2^32 cells or more.
+
+    Example:
+        >>> import bncount as bn
+        >>> import jax
+        >>> layout = bn.kernels.layout("[coin]", {"coin": 2})
+        >>> bn.kernels.sample(layout, [0.0, 1.0], jax.random.key(0), 3).tolist()
+        [[1], [1], [1]]
+    """
     return _on_any_mesh(partial(_sample, n=n), layout, normalize(layout, probabilities), key)
 
 
 def _on_any_mesh(kernel: Callable[..., jax.Array], *arguments: Any, out: Any = None) -> jax.Array:
-    """Explicit mesh axes would want a sharding for each scatter and gather, so let XLA choose."""
+    """Run `kernel`, and let XLA shard its inside.
+
+    With explicit mesh axes, JAX would otherwise ask for a sharding at each scatter and gather.
+    """
     for sharding in (jax.typeof(array).sharding for array in jax.tree.leaves(arguments)):
         if any(sharding.spec):
             result = sharding.update(spec=out or PartitionSpec())
@@ -101,7 +175,10 @@ def _high_word(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 class _Groups:
-    """The fused tables for some rows. Cell `joint[i]` of them lies in cell `own[i]` of a family."""
+    """Families fused into groups, so that each row touches one joint table for each group.
+
+    Cell `joint[i]` of the joint tables is a part of cell `own[i]` of the families' own tables.
+    """
 
     def __init__(self, flat: Layout, codes: jax.Array) -> None:
         fused, members = fuse(flat, min(max(len(codes) // 64, 2), 2**10))
@@ -162,7 +239,7 @@ def _add_up(layout: NetworkLayout, codes: jax.Array, added: jax.Array) -> jax.Ar
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _add_in_64_bits(layout: NetworkLayout, codes: jax.Array, weights: jax.Array) -> jax.Array:
-    """A long float32 sum drifts, and then stops."""
+    """Add weights as float64: a long float32 sum loses digits, and in the end stops growing."""
     with jax.enable_x64(True):
         return _add_up(layout, codes, weights.astype(jnp.float64)).astype(weights.dtype)
 

@@ -1,5 +1,7 @@
 """Count tables, as values that add and subtract."""
 
+from __future__ import annotations
+
 import math
 from collections import deque
 from functools import cached_property
@@ -21,23 +23,33 @@ from bncount.models.flat_counts import (
 )
 from bncount.models.scores import Score, Scorer, check_weights_for
 
-_MANY_STATES = 128  # from here on, lining up a node's labels is most of an addition
+_MANY_STATES = 128  # with this many states, matching labels takes most of an addition's time
 
 
 class _Pending(NamedTuple):
     """A sum that is not worked out yet: a large `base`, the terms of `earlier`, and one more."""
 
     base: FlatCounts
-    earlier: "_Pending | None"
+    earlier: _Pending | None
     term: FlatCounts
     is_on_left: bool
     cells: int  # of all the terms but the base
 
 
 class Counts(NodeTables[FlatCounts]):
-    """`counts[node]` is the Table of how often each `(*parents, node)` setting occurred.
+    """How often each node occurred with each setting of its parents. Made by `count`.
 
-    Counts are immutable values, made by `count`. They add, subtract and compare by label.
+    `counts[node]` is a Table with the axes `(*parents, node)`: int64, or float64 with weights.
+    Counts are immutable. They add, subtract and compare by label, so batches need not have the
+    same states.
+
+    Example:
+        >>> import bncount as bn
+        >>> monday = bn.count("[rain]", {"rain": ["no", "yes", "no"]})
+        >>> tuesday = bn.count("[rain]", {"rain": ["hail"]})
+        >>> (monday + tuesday)["rain"]
+        rain=hail  rain=no  rain=yes
+                1        2         1
     """
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left leaves `*` to us
@@ -52,14 +64,31 @@ class Counts(NodeTables[FlatCounts]):
         return self._n_rows
 
     def score(self, score: Score) -> float:
-        """Score the graph by `"loglik"`, `"aic"`, `"bic"`, `"k2"` or a `BDeu`."""
+        """Score the graph on the rows that were counted.
+
+        Args:
+            score: `"loglik"`, `"aic"`, `"bic"`, `"k2"` or a `BDeu`.
+
+        Returns:
+            The score, in natural logarithms. Higher is better.
+
+        Raises:
+            DataError: The families saw different rows, as `missing="available"` allows; these are
+                EM's expected counts; or BIC is asked of weights that sum to 1 or less.
+
+        Example:
+            >>> import bncount as bn
+            >>> round(bn.count("[coin]", {"coin": ["heads", "tails"]}).score("bic"), 3)
+            -1.733
+        """
         inside = self._flat
         inside.check_whole_rows()
         if inside.cells.dtype.kind == "f":
             check_weights_for(score, self._n_rows)
         return float(Scorer(score, self._n_rows).of_tables(inside.layout, inside.cells).sum())
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
+        """The counts of both sets of rows. Counts of different graphs are a DataError."""
         if not isinstance(other, Counts):
             return NotImplemented
         self._check_same_graph(other)
@@ -72,16 +101,22 @@ class Counts(NodeTables[FlatCounts]):
         total._n_rows = checked_total(self._n_rows + other._n_rows)
         return total
 
-    def __radd__(self, other: Any) -> "Counts":
+    def __radd__(self, other: int) -> Counts:
+        """`0 + counts` is `counts`, so that `sum()` works."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
-    def __sub__(self, other: "Counts") -> "Counts":
+    def __sub__(self, other: Counts) -> Counts:
+        """The counts without the rows of `other`. A cell that would be negative is a DataError.
+
+        A state with no rows left is dropped, unless it is declared or is a category of those left.
+        """
         if not isinstance(other, Counts):
             return NotImplemented
         self._check_same_graph(other)
         return Counts(subtracted(self._flat, other._flat))
 
-    def __mul__(self, factor: float) -> "Counts":
+    def __mul__(self, factor: float) -> Counts:
+        """Scale each count by a finite number of 0 or more. An integer keeps int64 counts exact."""
         if not isinstance(factor, Real):
             return NotImplemented
         if not 0 <= factor < math.inf:
@@ -93,6 +128,7 @@ class Counts(NodeTables[FlatCounts]):
     __rmul__ = __mul__
 
     def __eq__(self, other: object) -> bool:
+        """Whether the graphs and counts are equal, ignoring order and states with no count."""
         return are_equal(self._flat, other._flat) if isinstance(other, Counts) else NotImplemented
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -112,8 +148,8 @@ class Counts(NodeTables[FlatCounts]):
         self._flat, self._pending = added(list(terms)), None
         return self._flat
 
-    def _plus_later(self, small: "Counts", is_on_left: bool) -> _Pending | None:
-        """Put off the addition, if that saves time and hides no error."""
+    def _plus_later(self, small: Counts, is_on_left: bool) -> _Pending | None:
+        """Put off adding `small`, if that saves time and the addition could not raise an error."""
         earlier = self._pending
         base = earlier.base if earlier else self._flat
         if small._pending or small._graph.edges != self._graph.edges:
@@ -131,7 +167,7 @@ class Counts(NodeTables[FlatCounts]):
     def _size(self) -> str:
         return counted(self._n_rows, "row")
 
-    def _check_same_graph(self, other: "Counts") -> None:
+    def _check_same_graph(self, other: Counts) -> None:
         if self._graph is not other._graph and self._graph != other._graph:
             odd = in_only_one(self._graph, other._graph)
             raise DataError(f"the counts are for different graphs: only one has {preview(odd)}")

@@ -1,11 +1,15 @@
 """What a Model and a MarkovNetwork both answer."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from __future__ import annotations
+
+from typing import Literal
 
 import numpy as np
 
+from bncount.core.aliases import Data, OneOrMoreNames, Weights
 from bncount.core.flat_tables import Flat, Tables, flat
+from bncount.core.graph import ByName
+from bncount.core.labels import Label
 from bncount.core.table import Table
 from bncount.data.reading import Reading, Unknown
 from bncount.models.counts import Counts
@@ -16,20 +20,38 @@ from bncount.models.scores import log_likelihood
 
 
 class Distribution(Tables[Flat]):
-    """A row's probability is the product of its cell in each table, over the total of all rows."""
+    """A row's probability is the product of its cell in each table, scaled to sum to 1."""
 
     def log_likelihood(
         self,
-        data: Any,
+        data: Data | Counts,
         *,
-        weights: Any = None,
+        weights: Weights | None = None,
         missing: Literal["sum", "drop", "raise"] = "sum",
         unknown: Unknown = "raise",
         progress: bool | None = None,
     ) -> float:
-        """The natural log of the probability of data or Counts; -inf if a row is impossible.
+        """The natural log of the probability of all the rows, in bounded memory.
 
-        Missing cells are summed out, as in `log_prob`, unless `missing` is `"drop"` or `"raise"`.
+        Args:
+            data: Any source that `fit` takes, with a column for each node. A Model also takes
+                Counts of its graph.
+            weights: The name of a column or, for one table in memory, an array.
+            missing: `"sum"` to sum a missing cell out, `"drop"` to skip its row, or `"raise"`.
+            unknown: For a label outside the model's states, `"raise"` or `"missing"`.
+            progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+        Returns:
+            The weighted sum of `log_prob`, which is -inf if a row is impossible.
+
+        Raises:
+            DataError: A column is absent, or has a cell that `missing` or `unknown` refuses.
+
+        Example:
+            >>> import bncount as bn
+            >>> model = bn.fit("[coin]", {"coin": ["heads", "tails"]})
+            >>> round(model.log_likelihood({"coin": ["heads", "heads"]}), 3)
+            -1.386
         """
         if isinstance(data, Counts):
             if weights is not None:
@@ -43,20 +65,51 @@ class Distribution(Tables[Flat]):
         return total_log_prob(self._flat, data, reading)[0]
 
     def log_prob(
-        self, data: Any, *, unknown: Unknown = "raise", progress: bool | None = None
+        self, data: Data, *, unknown: Unknown = "raise", progress: bool | None = None
     ) -> np.ndarray:
-        """The natural log of each row's probability, as float64; -inf if it is impossible.
+        """The natural log of each row's probability. Missing cells are summed out exactly.
 
-        `data` is any local source that `count` takes, and its rows keep their order. Missing
-        cells are summed out exactly, as are unknown labels with `unknown="missing"`.
+        Args:
+            data: Any source that `fit` takes but Dask and Spark, with a column for each node.
+            unknown: For a label outside the model's states, `"raise"` or `"missing"`.
+            progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+        Returns:
+            A float64 array in the order of the rows, with -inf for an impossible one.
+
+        Raises:
+            DataError: A column is absent, or has a label that `unknown` refuses.
+
+        Example:
+            >>> import bncount as bn
+            >>> model = bn.fit("[coin]", {"coin": ["heads", "tails"]})
+            >>> model.log_prob({"coin": ["heads", None]}).round(3).tolist()
+            [-0.693, 0.0]
         """
         return log_prob(self._flat, data, unknown, progress)
 
-    def query(self, variables: Any, *, evidence: Mapping[Any, Any] | None = None) -> Table:
-        """The exact joint distribution of `variables`, a node or a list of them, given `evidence`.
+    def query(self, variables: OneOrMoreNames, *, evidence: ByName[Label] | None = None) -> Table:
+        """The exact joint distribution of some nodes, given the labels of others.
 
-        `evidence` maps nodes to labels; None or NaN leaves a node unobserved. Impossible
-        evidence raises a DataError, as does a query that needs a table of over 2^28 cells.
+        Args:
+            variables: A node, or a list of nodes.
+            evidence: A label for each observed node. None or NaN leaves a node unobserved.
+
+        Returns:
+            A Table with an axis for each of `variables`, in that order.
+
+        Raises:
+            KeyError: A name is not a node.
+            DataError: A label is not among its node's states, the evidence is impossible, or the
+                query needs a table of over 2^28 cells.
+
+        Example:
+            >>> import bncount as bn
+            >>> data = {"rain": ["no", "no", "no", "yes"], "wet": ["no", "no", "yes", "yes"]}
+            >>> model = bn.fit("[rain][wet|rain]", data)
+            >>> model.query("rain", evidence={"wet": "yes"})
+            rain=no  rain=yes
+                0.5       0.5
         """
         return query(self._flat, variables, evidence)
 

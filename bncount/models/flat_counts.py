@@ -164,7 +164,7 @@ def are_equal(first: FlatCounts, second: FlatCounts) -> bool:
 
 
 def _has_declared(counts: FlatCounts) -> bool:
-    """Otherwise, counts of no rows have states only because a table needs some."""
+    """Whether any states were declared. If not, counts of no rows have only placeholder states."""
     return any(own.is_declared for own in counts.vocabularies.values())
 
 
@@ -205,7 +205,7 @@ def _old_error(every: Alignment, parts: Sequence[FlatCounts]) -> np.ndarray | No
 
 
 def _review(node: Name, whole: Vocabulary, lists: list[tuple[Any, ...]]) -> None:
-    """Judge the labels that meet for the first time."""
+    """Refuse overlapping intervals, and warn of doubtful labels, that a sum brings together."""
     if len(whole.states) > max(map(len, lists)):
         refuse_overlap(node, whole.states)
         if doubts := list(doubts_of_column(whole.states, whole.given)):

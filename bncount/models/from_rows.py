@@ -1,5 +1,7 @@
 """From rows to Counts: a first count, and an update that reads its rows in the same way."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bncount.core.aliases import Data, GraphLike, Weights
 from bncount.core.errors import DataError, NoRowsError, Remedy, preview, warn_of_data
 from bncount.core.flat_tables import known_states
 from bncount.core.graph import Graph, as_graph, structure_of
@@ -34,11 +37,11 @@ AS_IN_FIT: Any = _AsInFit()
 
 
 def count(
-    graph: Any,
-    data: Any,
+    graph: GraphLike,
+    data: Data,
     *,
     states: StatesLike | None = None,
-    weights: Any = None,
+    weights: Weights | None = None,
     missing: Missing = "raise",
     unknown: Unknown = "raise",
     max_cells: int = MAX_CELLS,
@@ -47,18 +50,41 @@ def count(
     """Count each node with its parents, in one pass over `data`.
 
     Args:
-        graph: A Graph, an edge list, a model string, a networkx DiGraph, or a Model, which
-            also gives its states.
-        data: A frame, a mapping of columns, a 2-D array, a Dataset, an Arrow stream, a path,
-            folder or glob, or an iterable of these. A Dask or Spark frame is counted where
-            it lies.
-        states: For some or all nodes, the labels in order, or `r` for `range(r)`.
-        weights: A column name, or an array for a table in memory.
-        missing: `"raise"`, `"drop"` to skip rows with a missing cell, or `"available"` to
-            count each family on the rows where it is complete.
-        unknown: For a label outside the declared states, `"raise"` or `"missing"`.
-        max_cells: The largest table allowed.
+        graph: A Graph, `(parent, child)` pairs, a model string such as `"[a][b][c|a:b]"`, a
+            networkx DiGraph, or a Model or Counts, which also gives its states.
+        data: A pandas or Polars frame, a mapping of columns, a 2-D array, a Dataset, an Arrow table
+            or stream, a DuckDB relation, a path, folder or glob of Parquet or CSV files, or an
+            iterable of these. A Dask or Spark frame is counted on its cluster.
+            Nodes find their columns by name; an array's columns are named 0, 1, ...
+        states: For some or all nodes, the labels in order, or `r` for `range(r)`. Any other node
+            has its column's categories, or else the labels seen, sorted.
+        weights: The name of a column or, for one table in memory, an array. A row of weight 3
+            counts as three rows. Weights must be finite and not negative.
+        missing: For a missing cell (null, None or NaN), `"raise"`, `"drop"` to skip its row, or
+            `"available"` to count each family on the rows where that family is complete.
+        unknown: For a label outside the declared states, `"raise"`, or `"missing"` to treat it as
+            a missing cell, to which `missing` then applies.
+        max_cells: The largest table allowed, up to 2^30. A larger one is refused before it is made.
         progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+    Returns:
+        Counts, to add to others, to score, or to turn into a Model with `estimate`.
+
+    Raises:
+        DataError: A column is absent or has fractions that are not declared, `missing` or `unknown`
+            refuses a cell, there are no rows, or a table is too large. The message has the remedy.
+        ValueError: The graph has a cycle or no nodes, or an option has a value that it cannot take.
+
+    Warns:
+        DataWarning: Labels may not mean what they seem to, such as `good` beside `GOOD`.
+
+    Example:
+        >>> import bncount as bn
+        >>> data = {"rain": ["no", "no", "no", "yes"], "wet": ["no", "no", "yes", "yes"]}
+        >>> bn.count([("rain", "wet")], data)["wet"]
+        rain  wet=no  wet=yes
+          no       2        1
+         yes       0        1
     """
     declared, graph = known_states(graph, states), as_graph(graph)
     reading = graph_reading(graph, declared, weights, missing, unknown, max_cells, progress)
@@ -84,8 +110,9 @@ def _counted(
     graph: Graph, data: Any, reading: Reading, options: Options = frozenset()
 ) -> FlatCounts:
     families, nodes = structure_of(graph).families, graph.nodes
-    # Beside a missing parent, a label may be a state and yet be in no table. A subtraction has to
-    # know whether such rows are left, so these nodes are also counted by themselves.
+    # With missing="available", a row with a missing parent is not in the child's table, though its
+    # label still becomes a state. A subtraction drops a state only when no row with it is left,
+    # so each child whose states are not declared is also counted by itself.
     watched = (
         []
         if reading.missing != "available"
@@ -166,7 +193,7 @@ def _earlier(counts: FlatCounts, option: str) -> list[Any]:
 
 
 def _earlier_policy(counts: FlatCounts, option: str) -> str:
-    """If the earlier rows were read in several ways, the caller has to choose when it matters."""
+    """The policy that the earlier rows were read with, or "raise" if they do not agree on one."""
     policies = _earlier(counts, option)
     return policies[0] if len(policies) == 1 else "raise"
 

@@ -1,12 +1,15 @@
 """A Markov network with its tables."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from functools import cache, cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 
+from bncount.core.aliases import OneOrMoreNames
 from bncount.core.cliques import Clique, Cliques
 from bncount.core.display import counted, listing
 from bncount.core.errors import DataError, preview
@@ -38,10 +41,26 @@ class Potentials(FlatTables):
 
 
 class MarkovNetwork(Distribution[Potentials]):
-    """A distribution in proportion to a product of tables, its potentials.
+    """An undirected model: a distribution in proportion to a product of tables, its potentials.
 
-    `network["a", "b"]` is the Table of that clique. `fit_markov` learns a network. To build one
-    by hand, give a Table of numbers that are not negative for each clique.
+    `network["a", "b"]` is the Table of that clique. A network is immutable. `fit_markov` learns
+    one, and the constructor builds one by hand.
+
+    Args:
+        potentials: A Table for each clique, of finite numbers that are not negative. States are
+            matched by label.
+
+    Raises:
+        DataError: Two tables are over the same clique or disagree on a variable's states, a cell
+            is negative or not finite, the product is always 0, or the network is too dense for
+            exact inference.
+
+    Example:
+        >>> import bncount as bn
+        >>> agree = bn.Table([[3, 1], [1, 3]], {"a": 2, "b": 2})
+        >>> bn.MarkovNetwork([agree]).query("b", evidence={"a": 0})
+         b=0   b=1
+        0.75  0.25
     """
 
     _HEADS = "clique", "shape"
@@ -62,10 +81,12 @@ class MarkovNetwork(Distribution[Potentials]):
 
     @property
     def cliques(self) -> tuple[Clique, ...]:
+        """The variables of each potential, in the order of its axes."""
         return self._flat.structure.sets
 
     @property
     def nodes(self) -> tuple[Name, ...]:
+        """The variables, in the order in which the cliques first name them."""
         return self._flat.structure.nodes
 
     @property
@@ -90,20 +111,21 @@ class MarkovNetwork(Distribution[Potentials]):
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters. What cliques share counts once, and empty cells count."""
+        """The number of free parameters, as in a log-linear model. Empty cells do not lower it."""
         return _dimension(self._flat.layout) - 1
 
-    def __getitem__(self, clique: Any) -> Table:
-        """The axes come in the order asked for. A lone name is the clique of that variable."""
+    def __getitem__(self, clique: OneOrMoreNames) -> Table:
+        """A clique's Table, with the axes in the order asked for. `network["a"]` is `("a",)`'s."""
         is_lone = not isinstance(clique, tuple | list) or (
             isinstance(clique, tuple) and clique in self._flat.states
         )
-        names = (clique,) if is_lone else tuple(clique)
+        names = tuple(cast(Clique, [clique] if is_lone else clique))
         table = self._flat.table(self._flat.structure.number(names))
         states = {name: self._flat.states[name] for name in names}
         return wrapped(aligned(table, states), states)
 
     def __eq__(self, other: object) -> bool:
+        """Whether the cliques and potentials are equal, which is more than equal distributions."""
         if not isinstance(other, MarkovNetwork):
             return NotImplemented
         theirs = other._flat.structure.numbers
@@ -134,7 +156,7 @@ def check_reach(cliques: Cliques, sizes: tuple[int, ...]) -> None:
         raise DataError(
             f"the clique {preview(widest)} is over the limit of {_MOST_VARIABLES} variables"
         )
-    if math.prod(sizes) > 2**20:  # or no sum can be large
+    if math.prod(sizes) > 2**20:  # with fewer settings in all, no table of a sum can be large
         check_density(shared_layout(cliques.families, sizes))
 
 
@@ -163,7 +185,10 @@ def _checked(table: Table, states: States) -> np.ndarray:
 
 
 def _dimension(layout: Layout) -> int:
-    """Of the sums of one function of each family: each adds its cells, less what it shares."""
+    """The dimension of the space of log-potentials, the constant included.
+
+    Each family adds its number of cells, less the dimension that it shares with earlier families.
+    """
 
     @cache
     def spanned(sets: frozenset[frozenset[int]]) -> int:

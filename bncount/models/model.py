@@ -1,5 +1,7 @@
 """A Bayesian network with its probability tables."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Collection, Iterator, Mapping
 from types import MappingProxyType
@@ -8,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bncount.core.aliases import Data, GraphLike, MaybeNone, Seed, Weights
 from bncount.core.errors import DataError, preview
 from bncount.core.flat_tables import FlatTables, NodeTables, flat
-from bncount.core.graph import as_graph, structure_of
+from bncount.core.graph import ByName, as_graph, structure_of
 from bncount.core.labels import Name, States, StatesLike, declared_states
 from bncount.core.layout import flatten
 from bncount.core.limits import MAX_CELLS
@@ -26,20 +29,40 @@ from bncount.models.from_rows import AS_IN_FIT, count, more_counts
 from bncount.models.posteriors import Impossible, predict, predict_proba
 from bncount.models.priors import Prior, checked_prior, following, pseudo_counts
 
-ROW_SUM_TOLERANCE = 1e-3 * (1 + 1e-9)  # published tables are rounded this much
+ROW_SUM_TOLERANCE = 1e-3 * (1 + 1e-9)  # published tables are off by up to 0.001
 
 
 class Model(NodeTables[FlatTables], Distribution[FlatTables]):
-    """`model[node]` is the Table of P(node | parents), with axes `(*parents, node)`.
+    """A Bayesian network: a graph, and a table of probabilities for each node.
 
-    `fit` and `estimate` learn a model. To build one by hand, give each node's `states` and
-    its table, as an array or as a Table, which is matched by label.
+    `model[node]` is the float64 Table of P(node | parents), with the axes `(*parents, node)`.
+    A model is immutable. `fit` and `estimate` learn one, and the constructor builds one by hand.
+
+    Args:
+        graph: A Graph, `(parent, child)` pairs, a model string or a networkx DiGraph.
+        states: For each node, the labels in order, or `r` for `range(r)`.
+        tables: For each node, an array with the axes `(*parents, node)`, or a Table, which is
+            matched by label. Each row must sum to 1 within 0.001, and is rescaled.
+
+    Raises:
+        DataError: A node lacks states or a table, or a table has the wrong shape or sums.
+
+    Example:
+        >>> import bncount as bn
+        >>> model = bn.Model(
+        ...     "[rain][wet|rain]",
+        ...     {"rain": ["no", "yes"], "wet": ["no", "yes"]},
+        ...     {"rain": [0.75, 0.25], "wet": [[0.8, 0.2], [0, 1]]},
+        ... )
+        >>> model.query("wet")
+        wet=no  wet=yes
+           0.6      0.4
     """
 
     _sampler: Sampler | None = None  # the last one used
 
     def __init__(
-        self, graph: Any, states: StatesLike, tables: Mapping[Any, ArrayLike | Table]
+        self, graph: GraphLike, states: StatesLike, tables: ByName[ArrayLike | Table]
     ) -> None:
         graph, declared = as_graph(graph), declared_states(states)
         for what, given in ("states", declared), ("tables", tables):
@@ -57,35 +80,71 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
         self._prior: Prior | None = None
 
     @property
-    def counts(self) -> Counts | None:
+    def counts(self) -> Counts | MaybeNone:
         """The counts behind the tables; None for a model built by hand."""
         return self._counts
 
     @property
     def prior(self) -> Prior | None:
+        """The prior that the tables were estimated with; None for a model built by hand."""
         return MappingProxyType(self._prior) if isinstance(self._prior, Mapping) else self._prior
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters: each row of each table has one fewer than cells."""
+        """The number of free parameters. A row of a table with `r` cells has `r - 1`."""
         return self._flat.layout.n_parameters
 
     def unseen(self, node: Name) -> Table:
-        """Mark the settings of the node's parents for which there was no data."""
+        """Mark the settings of a node's parents for which there was no data, whatever the prior.
+
+        Args:
+            node: The node whose table to look at.
+
+        Returns:
+            A boolean Table over the parents. It is all false for a model with no counts.
+
+        Raises:
+            KeyError: The model has no such node.
+
+        Example:
+            >>> import bncount as bn
+            >>> model = bn.fit("[a][b|a]", {"a": [0, 0], "b": [0, 1]}, states={"a": 2})
+            >>> model.unseen("b").values.tolist()
+            [False, True]
+        """
         table = self[node]
         parents = {name: table.states[name] for name in table.names[:-1]}
         if self._counts is None:
             return wrapped(np.zeros(table.values.shape[:-1], bool), parents)
         return wrapped(self._counts[node].values.sum(axis=-1) == 0, parents)
 
-    def sample(self, n: int, *, seed: int | np.random.Generator | None) -> Dataset:
-        """Draw `n` independent rows. The same `n` and `seed` give the same rows on any cores."""
+    def sample(self, n: int, *, seed: Seed) -> Dataset:
+        """Draw independent rows.
+
+        Args:
+            n: How many.
+            seed: An integer, a NumPy Generator, or None for fresh entropy. The same `n` and
+                integer give the same rows on any number of cores.
+
+        Returns:
+            A Dataset with a column for each node. Its `to_pandas()` has the labels.
+
+        Raises:
+            ValueError: `n` is negative.
+
+        Example:
+            >>> import bncount as bn
+            >>> data = {"rain": ["no", "no", "no", "yes"], "wet": ["no", "no", "yes", "yes"]}
+            >>> model = bn.fit("[rain][wet|rain]", data)
+            >>> model.sample(1000, seed=0)
+            Dataset(1,000 rows, columns=['rain', 'wet'])
+        """
         [rows] = sample_parts(self, n, seed, max(operator.index(n), 1))
         return rows
 
     def predict_proba(
         self,
-        data: Any,
+        data: Data,
         target: Name,
         *,
         hidden: Collection[Name] = (),
@@ -93,25 +152,41 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
         impossible: Impossible = "raise",
         progress: bool | None = None,
     ) -> np.ndarray:
-        """P(target | row), exactly: a float64 array with a column for each of `states[target]`.
+        """The exact distribution of `target` for each row.
 
         Missing cells and absent columns are summed out, and the target's own column is ignored.
 
         Args:
-            data: Any local source that `count` takes. Rows keep their order.
+            data: Any source that `fit` takes but Dask and Spark. Rows keep their order.
+            target: The node to predict.
             hidden: Nodes to sum out, whose columns are not read. If the data has columns that the
-                model lacks, an absent one may be among them under another name, and so must be
-                named here.
+                model lacks, each absent node that is needed must be named here, since it could
+                be one of them under another name.
             unknown: For a label outside the model's states, `"raise"` or `"missing"`.
             impossible: For a row that rules out every state of the target, `"raise"`, or
                 `"marginal"` to answer as if nothing were observed.
             progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+        Returns:
+            A float64 `(rows, states)` array, with columns in the order of `states[target]`.
+
+        Raises:
+            KeyError: `target` or a name in `hidden` is not a node.
+            DataError: `unknown` or `impossible` refuses a row, a column seems to be misnamed, or
+                a row needs a table of over 2^28 cells.
+
+        Example:
+            >>> import bncount as bn
+            >>> data = {"rain": ["no", "no", "no", "yes"], "wet": ["no", "no", "yes", "yes"]}
+            >>> model = bn.fit("[rain][wet|rain]", data)
+            >>> model.predict_proba({"wet": ["yes", None]}, "rain").round(2).tolist()
+            [[0.5, 0.5], [0.75, 0.25]]
         """
         return predict_proba(self._flat, data, target, unknown, impossible, progress, hidden=hidden)
 
     def predict(
         self,
-        data: Any,
+        data: Data,
         target: Name,
         *,
         hidden: Collection[Name] = (),
@@ -119,24 +194,63 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
         impossible: Impossible = "raise",
         progress: bool | None = None,
     ) -> np.ndarray:
-        """Each row's most probable label under `predict_proba`; in a tie, the earliest state."""
+        """Each row's most probable label under `predict_proba`; in a tie, the earliest state.
+
+        Args:
+            data: Any source that `fit` takes but Dask and Spark. Rows keep their order.
+            target: The node to predict.
+            hidden: Nodes to sum out, whose columns are not read.
+            unknown: For a label outside the model's states, `"raise"` or `"missing"`.
+            impossible: For a row that rules out every state, `"raise"` or `"marginal"`.
+            progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+        Returns:
+            An array of labels: bool, int64 or float64 if all the states are, and otherwise object.
+
+        Raises:
+            KeyError, DataError: As in `predict_proba`.
+
+        Example:
+            >>> import bncount as bn
+            >>> data = {"rain": ["no", "no", "no", "yes"], "wet": ["no", "no", "yes", "yes"]}
+            >>> model = bn.fit("[rain][wet|rain]", data)
+            >>> model.predict({"rain": ["yes", "no"]}, "wet").tolist()
+            ['yes', 'no']
+        """
         return predict(self._flat, data, target, unknown, impossible, progress, hidden=hidden)
 
     def update(
         self,
-        data: Any,
+        data: Data | Counts,
         *,
-        weights: Any = AS_IN_FIT,
+        weights: Weights | None = AS_IN_FIT,
         missing: Missing = AS_IN_FIT,
         unknown: Unknown = AS_IN_FIT,
         max_cells: int = MAX_CELLS,
         progress: bool | None = None,
-    ) -> "Model":
-        """Return the model that one fit on the earlier rows and `data` (or Counts) would give.
+    ) -> Model:
+        """Learn from more rows. New labels become states, unless the fit declared the node's.
 
-        The column of `weights`, `missing` and `unknown` are those of the fit, unless they are
-        given; `weights=None` counts each row once. With `missing="available"`, the data may lack
-        columns.
+        Args:
+            data: Any source that `fit` takes, or Counts of the same graph.
+            weights: A column or an array. By default the fit's column; None counts each row once.
+            missing: As in `fit`, and by default the fit's. `"available"` allows absent columns.
+            unknown: As in `fit`, and by default the fit's.
+            max_cells: The largest table allowed.
+            progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+        Returns:
+            The Model that one fit on the earlier rows and `data` would give. This one is unchanged.
+
+        Raises:
+            DataError: The model has no counts, as when it was built by hand, or `fit` would
+                refuse the rows.
+
+        Example:
+            >>> import bncount as bn
+            >>> model = bn.fit("[coin]", {"coin": ["heads", "tails"]})
+            >>> model.update({"coin": ["heads", "heads"]})["coin"].values.tolist()
+            [0.75, 0.25]
         """
         if self._counts is None or self._prior is None:
             raise DataError(
@@ -167,6 +281,7 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
         return {name: value for name, value in vars(self).items() if name != "_sampler"}
 
     def __eq__(self, other: object) -> bool:
+        """Whether the graphs are equal and so is each table, exactly and by label."""
         if not isinstance(other, Model):
             return NotImplemented
         nodes = self._graph.nodes
@@ -219,17 +334,34 @@ def _checked_table(table: ArrayLike | Table, states: States) -> np.ndarray:
 
 
 def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
-    """Turn counts into tables: the posterior mean, or with no prior the maximum likelihood.
+    """Turn counts into probabilities: the posterior mean or, with no prior, the maximum likelihood.
 
-    `prior` is a pseudo-count for each cell, a `BDeu`, or a mapping from node to pseudo-counts.
+    Args:
+        counts: What `count` returned, or a sum of such.
+        prior: Pseudo-counts to add. A number is added to each cell: 0 for the maximum likelihood, 1
+            for Laplace smoothing. `BDeu(ess)` spreads `ess` over each table. A mapping gives some
+            nodes a number, one for each state, an array shaped like their table, or a Table.
+
+    Returns:
+        A Model, which keeps the counts and the prior. A row of a table with no counts and no
+        pseudo-counts is uniform.
+
+    Raises:
+        ValueError: A pseudo-count is negative or not finite.
+        DataError: The prior names a node that the graph lacks, or does not fit its table.
+
+    Example:
+        >>> import bncount as bn
+        >>> counts = bn.count("[coin]", {"coin": ["heads", "heads", "tails"]})
+        >>> bn.estimate(counts, prior=1)["coin"].values.tolist()
+        [0.6, 0.4]
     """
     if not isinstance(counts, Counts):
         raise TypeError(f"estimate() takes Counts, not {type(counts).__name__}; fit() takes data")
     prior = checked_prior(prior, counts.graph)
     with np.errstate(over="ignore"):
-        pseudo = pseudo_counts(
-            prior, flat(counts)
-        )  # a number, or a new array that becomes the result
+        # This is a number, or a new array that can hold the result.
+        pseudo = pseudo_counts(prior, flat(counts))
         cells = np.add(
             flat(counts).cells, pseudo, out=pseudo if isinstance(pseudo, np.ndarray) else None
         )
@@ -239,18 +371,64 @@ def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
 
 
 def fit(
-    graph: Any,
-    data: Any,
+    graph: GraphLike,
+    data: Data,
     *,
     prior: Prior = 0.0,
     states: StatesLike | None = None,
-    weights: Any = None,
+    weights: Weights | None = None,
     missing: Missing = "raise",
     unknown: Unknown = "raise",
     max_cells: int = MAX_CELLS,
     progress: bool | None = None,
 ) -> Model:
-    """Learn a model from data: `count`, then `estimate`, which describe the arguments."""
+    """Learn the tables of a Bayesian network, exactly and in one pass over `data`.
+
+    This is `count`, then `estimate`. For a graph, see `hill_climb`; for hidden variables or many
+    missing cells, see `fit_em`.
+
+    Args:
+        graph: A Graph, `(parent, child)` pairs, a model string such as `"[a][b][c|a:b]"`, a
+            networkx DiGraph, or a Model or Counts, which also gives its states.
+        data: A pandas or Polars frame, a mapping of columns, a 2-D array, a Dataset, an Arrow table
+            or stream, a DuckDB relation, a path, folder or glob of Parquet or CSV files, or an
+            iterable of these. A Dask or Spark frame is counted on its cluster.
+            Nodes find their columns by name; an array's columns are named 0, 1, ...
+        prior: Pseudo-counts to add. A number is added to each cell: 0 for the maximum likelihood, 1
+            for Laplace smoothing. `BDeu(ess)` spreads `ess` over each table. A mapping gives some
+            nodes a number, one for each state, an array shaped like their table, or a Table.
+        states: For some or all nodes, the labels in order, or `r` for `range(r)`. Any other node
+            has its column's categories, or else the labels seen, sorted.
+        weights: The name of a column or, for one table in memory, an array. A row of weight 3
+            counts as three rows. Weights must be finite and not negative.
+        missing: For a missing cell (null, None or NaN), `"raise"`, `"drop"` to skip its row, or
+            `"available"` to count each family on the rows where that family is complete.
+        unknown: For a label outside the declared states, `"raise"`, or `"missing"` to treat it as
+            a missing cell, to which `missing` then applies.
+        max_cells: The largest table allowed, up to 2^30. A larger one is refused before it is made.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+    Returns:
+        A Model, in which `model[node]` is the Table of P(node | parents). A setting of the
+        parents that has no data gets the prior's row or, with no prior, the uniform one.
+
+    Raises:
+        DataError: A column is absent or has fractions that are not declared, `missing` or `unknown`
+            refuses a cell, there are no rows, or a table is too large. The message has the remedy.
+        ValueError: The graph has a cycle or no nodes, or an option has a value that it cannot take.
+
+    Warns:
+        DataWarning: Labels may not mean what they seem to, such as `good` beside `GOOD`.
+
+    Example:
+        >>> import bncount as bn
+        >>> data = {"rain": ["no", "no", "no", "yes"], "wet": ["no", "no", "yes", "yes"]}
+        >>> model = bn.fit([("rain", "wet")], data, prior=1)
+        >>> model["wet"]
+        rain    wet=no   wet=yes
+          no       0.6       0.4
+         yes  0.333333  0.666667
+    """
     graph = graph if isinstance(graph, NodeTables) else as_graph(graph)
     checked_prior(prior, as_graph(graph))  # before the long pass, which may be the data's only one
     counts = count(

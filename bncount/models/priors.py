@@ -21,7 +21,22 @@ from bncount.core.table import Table, aligned, frozen, has_states
 
 @dataclass(frozen=True)
 class BDeu:
-    """Spreads `ess` imaginary rows evenly over each table. A prior, and a score."""
+    """A prior that spreads `ess` imaginary rows evenly over each table, and its Bayesian score.
+
+    Args:
+        ess: The equivalent sample size.
+
+    Raises:
+        ValueError: `ess` is not a positive, finite number.
+
+    Example:
+        >>> import bncount as bn
+        >>> counts = bn.count("[coin]", {"coin": [0, 0]}, states={"coin": 2})
+        >>> bn.estimate(counts, prior=bn.BDeu(2))["coin"].values.tolist()
+        [0.75, 0.25]
+        >>> round(counts.score(bn.BDeu(2)), 3)
+        -1.099
+    """
 
     ess: float
 
@@ -31,6 +46,7 @@ class BDeu:
         object.__setattr__(self, "ess", float(self.ess))
 
 
+# A pseudo-count for each cell, a BDeu, or the pseudo-counts of some nodes.
 Prior: TypeAlias = float | BDeu | Mapping[Any, ArrayLike | Table]
 
 
@@ -69,7 +85,7 @@ def checked_pseudo_counts(what: str, given: Any) -> Any:
 
 
 def spread_evenly(rows: float, layout: Layout) -> np.ndarray:
-    """The pseudo-counts of a `BDeu`: so many rows in each table."""
+    """The pseudo-counts of a `BDeu`: each table's cells share `rows` equally."""
     return np.repeat(rows / np.array(layout.cells, np.float64), layout.cells)
 
 
@@ -87,7 +103,10 @@ def pseudo_counts(prior: Prior, counts: FlatTables) -> np.ndarray | float:
 
 
 def following(prior: Prior, old: NodeTables, states: States) -> Prior:
-    """An array goes by position, so it has to follow its labels if more rows reorder them."""
+    """The prior with its arrays reordered, where an update has reordered the states.
+
+    An array is matched to states by position, so each entry has to move with its label.
+    """
     if not isinstance(prior, Mapping):
         return prior
     entries = dict(prior)

@@ -31,7 +31,7 @@ def check_weights_for(score: Score, total: float) -> None:
 
 @dataclass(frozen=True)
 class Scorer:
-    """A family's score is the terms of its cells, less those of its parent settings and a penalty.
+    """Scores a family as a sum of terms: its cells', less its parent settings', less a penalty.
 
     A count of 0 has the term 0, so only what was observed matters. Table sizes come as
     logarithms, since the number of settings can be past the range of any number type.
@@ -49,7 +49,7 @@ class Scorer:
         return self.setting_terms(counts, log_cells, 1)
 
     def setting_terms(self, counts: np.ndarray, log_settings: Any, states: Any) -> np.ndarray:
-        """`states` is the number of cells that each count sums."""
+        """The term of each parent setting's count, which is a sum over `states` cells."""
         if isinstance(self.score, BDeu):
             return _log_rising_factorials(math.log(self.score.ess) - log_settings, counts)
         if self.score == "k2":

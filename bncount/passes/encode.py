@@ -1,10 +1,13 @@
 """From any data to a Dataset: the statistic that keeps every row."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from bncount.core.aliases import Data
 from bncount.core.labels import Name, StatesLike, declared_states
 from bncount.core.reindex import Moves
 from bncount.data.batches import Batch
@@ -15,8 +18,26 @@ from bncount.data.wanted import find_columns
 from bncount.passes.reduce import Statistic, reduce_here
 
 
-def encode(data: Any, *, states: StatesLike | None = None) -> Dataset:
-    """Encode every column of `data` once, to count it many times. Missing cells become -1."""
+def encode(data: Data, *, states: StatesLike | None = None) -> Dataset:
+    """Encode every column of `data` once, so that it can be counted quickly many times.
+
+    Args:
+        data: Any source that `fit` takes but Dask and Spark.
+        states: For some or all columns, the labels in order, or `r` for `range(r)`.
+
+    Returns:
+        A Dataset in memory, in which a missing cell is the code -1.
+
+    Raises:
+        DataError: A label is outside the declared states, a column has fractions, or `states`
+            names a column that the data lacks.
+
+    Example:
+        >>> import bncount as bn
+        >>> rows = bn.encode({"size": ["S", "L", None]}, states={"size": ["S", "M", "L"]})
+        >>> rows.codes.tolist()
+        [[0], [2], [-1]]
+    """
     declared = declared_states(states)
     reading = Reading(None, declared, to_host=True)
     codes, vocabularies, _ = reduce_here(data, reading, lambda names: _AllRows(names, declared))

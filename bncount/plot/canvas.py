@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+from bncount.core.aliases import PathLike
 from bncount.core.errors import optional_import
 from bncount.formats.atomic import replacing
 
@@ -21,7 +22,7 @@ _MARGIN = 10
 _MOST_PIXELS, _LONGEST_SIDE = 25e6, 2**15
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
-PathLike = str | os.PathLike[str]
+Figure: TypeAlias = Any  # a matplotlib.figure.Figure; the package is optional
 
 
 def matplotlib(module: str) -> Any:
@@ -71,7 +72,7 @@ class Canvas:
             x, y, text.translate(self._stand_ins), color=color, **(plain | place | style)
         )
 
-    def finish(self) -> Any:
+    def finish(self) -> Figure:
         figure = self._axes.figure
         if self._path:
             settings = optional_import("matplotlib").rc_context({"svg.fonttype": "none"})

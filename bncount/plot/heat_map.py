@@ -1,17 +1,21 @@
 """A table as a heat map, with the rows of data behind each of its rows."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 
+from bncount.core.aliases import PathLike
 from bncount.core.display import GAP, counted, ends, setting_labels, shown
+from bncount.core.graph import ByName
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table
 from bncount.models.counts import Counts
 from bncount.models.model import Model
-from bncount.plot.canvas import INK, MUTED, Canvas, PathLike, matplotlib
+from bncount.plot.canvas import INK, MUTED, Canvas, Figure, matplotlib
 
 _MOST_ROWS, _MOST_COLUMNS = 48, 24
 _LINE, _SPACE = 20, 12
@@ -26,12 +30,34 @@ def table(
     node: Name = None,
     path: PathLike | None = None,
     *,
-    given: Mapping[Any, Label] | None = None,
+    given: ByName[Label] | None = None,
     thin: float = 30,
-) -> Any:
-    """Draw a node's table, or a Table, and return the Figure. `path` ends in .png, .svg or .pdf.
+) -> Figure:
+    """Draw a table as a heat map, beside the rows of data that each of its rows rests on.
 
-    Rows that rest on fewer than `thin` rows of data are marked. `given` fixes some parents.
+    It shows up to 48 rows and 24 columns, from both ends.
+
+    Args:
+        source: A Model or Counts, or a Table by itself.
+        node: Whose table to draw, for a Model or Counts.
+        path: A file to write as well, whose name ends in .png, .svg or .pdf.
+        given: Labels at which to fix some parents, to draw a part of the table.
+        thin: A row that rests on fewer rows of data than this is grey and starred.
+
+    Returns:
+        The Matplotlib Figure.
+
+    Raises:
+        TypeError: `node` is lacking for a Model or Counts, or is given for a Table.
+        ValueError: `path` has another suffix, or `given` fixes the node itself.
+
+    Example:
+        >>> import bncount as bn
+        >>> from bncount import plot
+        >>> data = {"rain": ["no", "no", "no", "yes"], "wet": ["no", "no", "yes", "yes"]}
+        >>> model = bn.fit("[rain][wet|rain]", data)
+        >>> plot.table(model, "wet", "wet.svg")
+        <Figure ...>
     """
     drawn, support, title = _select(source, node, given or {})
     sheet = _Sheet(drawn, support, thin, by_row=isinstance(source, Counts))

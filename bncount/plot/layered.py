@@ -1,14 +1,17 @@
 """A network in layers. Graphviz places numbered boxes, so it never sees a name."""
 
+from __future__ import annotations
+
 from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
 
+from bncount.core.aliases import GraphLike, PathLike
 from bncount.core.display import counted, shown
 from bncount.core.errors import optional_import
 from bncount.core.graph import Graph, as_graph, structure_of
-from bncount.plot.canvas import INSTALL, MUTED, Canvas, PathLike, matplotlib
+from bncount.plot.canvas import INSTALL, MUTED, Canvas, Figure, matplotlib
 
 _BOX_HEIGHT, _PADDING = 22, 9
 _PAGE_WIDTH = 1000
@@ -16,8 +19,24 @@ _PAGE_WIDTH = 1000
 _CAREFUL_UP_TO, _MOST_POINTS = 1_500, 8_000
 
 
-def network(graph: Any, path: PathLike | None = None) -> Any:
-    """Draw a graph, or a model's, and return the Figure. `path` ends in .png, .svg or .pdf."""
+def network(graph: GraphLike, path: PathLike | None = None) -> Figure:
+    """Draw a graph in layers, from top to bottom or, if it is broad, from left to right.
+
+    Args:
+        graph: Any graph that `bncount.fit` takes, a Model or Counts among them.
+        path: A file to write as well, whose name ends in .png, .svg or .pdf.
+
+    Returns:
+        The Matplotlib Figure.
+
+    Raises:
+        ValueError: `path` has another suffix, or the graph is too large to draw.
+
+    Example:
+        >>> from bncount import plot
+        >>> plot.network("[rain][sprinkler][wet|rain:sprinkler]", "network.svg")
+        <Figure ...>
+    """
     graph = as_graph(graph)
     names = list(map(shown, graph.nodes))
     canvas, points = Canvas(names, path), _points(graph)
@@ -62,7 +81,10 @@ def network(graph: Any, path: PathLike | None = None) -> Any:
 
 
 def _points(graph: Graph) -> int:
-    """The nodes and bends, with each node in the layer just above its nearest child."""
+    """Estimate Graphviz's work: a point for each node, and for each layer that an edge descends.
+
+    Each node is taken to lie in the layer just above its nearest child.
+    """
     parents = {node: graph.parents(node) for node in graph.nodes}
     order = list(TopologicalSorter(parents).static_order())
     layer: dict[Any, int] = {}

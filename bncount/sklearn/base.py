@@ -108,7 +108,8 @@ class NetworkEstimator(BaseEstimator):
     def _fitted_rows(self, X: Any) -> Features:
         check_is_fitted(self)
         rows = Features(X, self, reset=False)
-        # Input that was never binned would all be summed out as unknown. Its first rows show it.
+        # Fractions that were not binned would all be summed out as unknown labels, with no error,
+        # so look for them in the first rows.
         for node, position in self._positions.items():
             head = rows.column(position)[:_CHECKED_ROWS]
             if isinstance(head, Coded):

@@ -1,13 +1,17 @@
 """The classifier."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 
+from bncount.core.aliases import GraphLike, MatrixLike
 from bncount.core.errors import DataError, NoRowsError, check_choice, closest, preview
 from bncount.core.flat_tables import flat
 from bncount.core.graph import Graph, as_graph
@@ -43,8 +47,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             or any graph that `bncount.fit` takes. Its nodes are columns of X, and one more that
             stands for y.
         tan_score: The score by which `"tan"` chooses arcs, as in `bncount.tan`.
-        prior: A pseudo-count for each cell, as `CategoricalNB`'s `alpha`; like that, it leaves the
-            class frequencies alone. A `BDeu` or a mapping acts as in `bncount.fit`.
+        prior: A pseudo-count for each cell. Like `CategoricalNB`'s `alpha`, it does not smooth the
+            table of a class with no parents. A `BDeu` or a mapping acts as in `bncount.fit`.
         states: For some or all columns, the labels in order, or `r` for `range(r)`.
         min_categories: As in `CategoricalNB`: the least number of states of integer columns.
         missing: For a missing cell in fitting: `"available"`, `"drop"` or `"raise"`.
@@ -54,6 +58,15 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         classes_: The sorted labels of y.
         model_: The `bncount.Model`.
         target_: The name of its node for y.
+
+    Example:
+        >>> from bncount.sklearn import NetworkClassifier
+        >>> X, y = [["wet"], ["wet"], ["dry"], ["wet"]], ["rain", "rain", "sun", "sun"]
+        >>> classifier = NetworkClassifier().fit(X, y)
+        >>> classifier.model_[0]
+        class  0=dry  0=wet
+         rain   0.25   0.75
+          sun    0.5    0.5
     """
 
     classes_: np.ndarray
@@ -62,12 +75,12 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
 
     def __init__(
         self,
-        graph: Any = None,
+        graph: GraphLike | None = None,
         *,
         tan_score: Score = "loglik",
         prior: Prior = 1.0,
         states: StatesLike | None = None,
-        min_categories: Any = None,
+        min_categories: ArrayLike | None = None,
         missing: Missing = "available",
         unknown: Unknown = "missing",
     ) -> None:
@@ -79,12 +92,58 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         self.missing = missing
         self.unknown = unknown
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the model from these rows alone, forgetting any earlier ones.
+
+        Args:
+            X: A pandas or Polars frame, an Arrow table or a 2-D array, with any labels.
+            y: The class of each row.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            The classifier itself.
+
+        Raises:
+            DataError: X has fractions, y has a missing value, or the graph does not fit X.
+
+        Example:
+            >>> from bncount.sklearn import NetworkClassifier
+            >>> X, y = [["wet"], ["wet"], ["dry"], ["wet"]], ["rain", "rain", "sun", "sun"]
+            >>> classifier = NetworkClassifier().fit(X, y)
+            >>> classifier.classes_.tolist()
+            ['rain', 'sun']
+        """
         self._forget()
         return self.partial_fit(X, y, sample_weight=sample_weight)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch, as if it had been in one fit. `classes`, if given, holds all labels of y."""
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add a batch, as if it had been in one fit with the earlier ones. It may have new labels.
+
+        Args:
+            X: A pandas or Polars frame, an Arrow table or a 2-D array, with any labels.
+            y: The class of each row.
+            classes: All the labels that y may have. Without it, a batch may bring new classes.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            The classifier itself.
+
+        Raises:
+            DataError: As in `fit`, or y has a label outside `classes`.
+
+        Example:
+            >>> from bncount.sklearn import NetworkClassifier
+            >>> X, y = [["wet"], ["wet"], ["dry"], ["wet"]], ["rain", "rain", "sun", "sun"]
+            >>> classifier = NetworkClassifier().fit(X, y)
+            >>> classifier.partial_fit([["white"]], ["snow"]).classes_.tolist()
+            ['rain', 'snow', 'sun']
+        """
         check_choice("unknown", self.unknown, "missing", "raise")
         if y is None:
             raise ValueError("the classifier requires y to be passed, but the target y is None")
@@ -129,16 +188,68 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         self._counts, self._positions = counts, positions
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row; in a tie, the first."""
+    def predict(self, X: MatrixLike) -> np.ndarray:
+        """The most probable class of each row; in a tie, the first.
+
+        Args:
+            X: Rows with the columns of the fit. Missing cells are summed out.
+
+        Returns:
+            An array of labels from `classes_`.
+
+        Raises:
+            DataError: X has fractions that were not binned, or a label that `unknown` refuses.
+
+        Example:
+            >>> from bncount.sklearn import NetworkClassifier
+            >>> X, y = [["wet"], ["wet"], ["dry"], ["wet"]], ["rain", "rain", "sun", "sun"]
+            >>> classifier = NetworkClassifier().fit(X, y)
+            >>> classifier.predict([["wet"], ["dry"]]).tolist()
+            ['rain', 'sun']
+        """
         best = np.concatenate(list(map(most_probable, self._posteriors(X))))
         return self.classes_.take(best)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """P(class | row), with a column for each of `classes_`. Missing cells are summed out."""
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+        """P(class | row), exactly.
+
+        Args:
+            X: Rows with the columns of the fit. Missing cells are summed out.
+
+        Returns:
+            A float64 array with a column for each of `classes_`.
+
+        Raises:
+            DataError: X has fractions that were not binned, or a label that `unknown` refuses.
+
+        Example:
+            >>> from bncount.sklearn import NetworkClassifier
+            >>> X, y = [["wet"], ["wet"], ["dry"], ["wet"]], ["rain", "rain", "sun", "sun"]
+            >>> classifier = NetworkClassifier().fit(X, y)
+            >>> classifier.predict_proba([["wet"]]).round(2).tolist()
+            [[0.6, 0.4]]
+        """
         return np.concatenate(list(self._posteriors(X)))
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: MatrixLike) -> np.ndarray:
+        """The natural log of P(class | row), also where the probability would underflow.
+
+        Args:
+            X: Rows with the columns of the fit. Missing cells are summed out.
+
+        Returns:
+            A float64 array with a column for each of `classes_`.
+
+        Raises:
+            DataError: X has fractions that were not binned, or a label that `unknown` refuses.
+
+        Example:
+            >>> from bncount.sklearn import NetworkClassifier
+            >>> X, y = [["wet"], ["wet"], ["dry"], ["wet"]], ["rain", "rain", "sun", "sun"]
+            >>> classifier = NetworkClassifier().fit(X, y)
+            >>> classifier.predict_log_proba([["wet"]]).round(2).tolist()
+            [[-0.51, -0.92]]
+        """
         return np.concatenate(list(self._posteriors(X, in_logs=True)))
 
     def _posteriors(self, X: Any, in_logs: bool = False) -> Iterator[np.ndarray]:
@@ -152,7 +263,10 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         return (probabilities.T[order].T for probabilities in found)
 
     def _refuse_unseen_codes(self, features: Features) -> None:
-        """Codes that were added for smoothing must not pass for labels that fitting saw."""
+        """Refuse a long column with no label that fitting saw, as `count` does.
+
+        Smoothing adds unseen codes to the model's states, which would hide such a column.
+        """
         for node, position in self._positions.items() if self.min_categories is None else ():
             seen, column = self._counts.states[node], features.column(position)
             if len(seen) < len(self.model_.states[node]):
@@ -265,7 +379,7 @@ def _coded_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
         raise DataError(f"Unknown label type: y must hold classes, but {error}") from None
     if has_gaps(coded):
         raise DataError("y has a missing value", "leave out the rows whose class is not known")
-    codes, labels = coded.codes[:, 0], coded.states["y"]
+    codes, labels = np.asarray(coded.codes)[:, 0], coded.states["y"]
     used = Coded(codes, labels).used(range(len(labels)))
     if len(used) < len(labels):  # a categorical's
         codes = np.searchsorted(used, range(len(labels))).astype(codes.dtype).take(codes)

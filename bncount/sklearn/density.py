@@ -1,14 +1,18 @@
 """The density estimator."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from bncount.core.aliases import GraphLike, MatrixLike
 from bncount.core.errors import DataError, check_choice, preview
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import LabelIndex, Name, StatesLike, is_missing
@@ -37,11 +41,17 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
 
     Attributes:
         model_: The `bncount.Model`.
+
+    Example:
+        >>> from bncount.sklearn import NetworkDensity
+        >>> density = NetworkDensity([(0, 1)]).fit([["rain", "wet"], ["sun", "dry"]])
+        >>> density.score_samples([["rain", "wet"], ["rain", "dry"]]).round(2).tolist()
+        [-1.1, -1.79]
     """
 
     def __init__(
         self,
-        graph: Any = None,
+        graph: GraphLike | None = None,
         *,
         prior: Prior = 1.0,
         states: StatesLike | None = None,
@@ -54,12 +64,51 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
         self.missing = missing
         self.unknown = unknown
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the model from these rows alone, forgetting any earlier ones.
+
+        Args:
+            X: A pandas or Polars frame, an Arrow table or a 2-D array, with any labels.
+            y: Ignored.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            DataError: X has fractions, or lacks a column for a node of the graph.
+
+        Example:
+            >>> from bncount.sklearn import NetworkDensity
+            >>> density = NetworkDensity().fit([["wet"], ["wet"], ["dry"]])
+            >>> density.model_[0].values.tolist()
+            [0.4, 0.6]
+        """
         self._forget()
         return self.partial_fit(X, sample_weight=sample_weight)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch, as if it had been in one fit."""
+    def partial_fit(
+        self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add a batch, as if it had been in one fit with the earlier ones. It may have new labels.
+
+        Args:
+            X: A pandas or Polars frame, an Arrow table or a 2-D array, with any labels.
+            y: Ignored.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            The estimator itself.
+
+        Raises:
+            DataError: As in `fit`.
+
+        Example:
+            >>> from bncount.sklearn import NetworkDensity
+            >>> density = NetworkDensity().fit([["wet"], ["wet"], ["dry"]])
+            >>> density.partial_fit([["dry"]]).model_[0].values.tolist()
+            [0.5, 0.5]
+        """
         check_choice("unknown", self.unknown, "rare", "missing", "raise")
         is_first = not hasattr(self, "model_")
         rows = Features(X, self, reset=is_first)
@@ -75,8 +124,24 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
         self._counts, self._positions = counts, positions
         return self
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The natural log of each row's probability. Missing cells are summed out."""
+    def score_samples(self, X: MatrixLike) -> np.ndarray:
+        """The natural log of each row's probability.
+
+        Args:
+            X: Rows with the columns of the fit. Missing cells are summed out.
+
+        Returns:
+            A float64 array with a value for each row.
+
+        Raises:
+            DataError: X has fractions that were not binned, or a label that `unknown` refuses.
+
+        Example:
+            >>> from bncount.sklearn import NetworkDensity
+            >>> density = NetworkDensity().fit([["wet"], ["wet"], ["dry"]])
+            >>> density.score_samples([["wet"], ["never seen"]]).round(2).tolist()
+            [-0.51, -1.39]
+        """
         rows = self._fitted_rows(X)
         unknown: Any = "raise" if self.unknown == "rare" else self.unknown
         try:
@@ -90,21 +155,57 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
         penalty = new_cells * math.log1p(self._counts.n_rows)
         return self.model_.log_prob(columns, progress=False) - penalty
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The total log-likelihood, as for `KernelDensity`."""
+    def score(
+        self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The total log-likelihood, as for `KernelDensity`.
+
+        Args:
+            X: Rows with the columns of the fit. Missing cells are summed out.
+            y: Ignored.
+            sample_weight: How many rows each row counts as.
+
+        Returns:
+            The weighted sum of `score_samples`.
+
+        Raises:
+            DataError: X has fractions that were not binned, or a label that `unknown` refuses.
+
+        Example:
+            >>> from bncount.sklearn import NetworkDensity
+            >>> density = NetworkDensity().fit([["wet"], ["wet"], ["dry"]])
+            >>> round(density.score([["wet"], ["dry"]]), 2)
+            -1.43
+        """
         logs = self.score_samples(X)
         if sample_weight is not None:
             sample_weight = checked_weights(row_weights(sample_weight, len(logs)))
         return weighted_total(logs, sample_weight)
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Dataset:
-        """Draw rows. The result's `to_pandas()` is a frame."""
+    def sample(
+        self, n_samples: int = 1, random_state: int | np.random.RandomState | None = None
+    ) -> Dataset:
+        """Draw independent rows from the fitted model.
+
+        Args:
+            n_samples: How many.
+            random_state: An integer, a NumPy RandomState, or None for NumPy's global one.
+
+        Returns:
+            A Dataset of the graph's columns, in the order of X. Its `to_pandas()` has the labels.
+
+        Example:
+            >>> from bncount.sklearn import NetworkDensity
+            >>> density = NetworkDensity().fit([["wet"], ["wet"], ["dry"]])
+            >>> density.sample(5, random_state=0)
+            Dataset(5 rows, columns=[0])
+        """
         check_is_fitted(self)
         seed = int(check_random_state(random_state).randint(2**63, dtype=np.int64))
         drawn, nodes = self.model_.sample(n_samples, seed=seed), self.model_.graph.nodes
         order = sorted(range(len(nodes)), key=lambda v: self._positions[nodes[v]])  # as in X
         states = {nodes[v]: drawn.states[nodes[v]] for v in order}
-        return trusted_dataset(drawn.codes.T[order].T, states)
+        return trusted_dataset(np.asarray(drawn.codes).T[order].T, states)
 
     def _structure(self, rows: Features) -> Graph:
         return Graph(nodes=rows.names) if self.graph is None else as_graph(self.graph)

@@ -41,14 +41,30 @@ def scan_csv(
     na_values: Iterable[str] | None = None,
     names: Iterable[Name] | None = None,
 ) -> CsvScan:
-    """Describe a CSV file, folder or glob whose options are not the defaults. Reads nothing yet.
+    r"""Say how to read CSV files for which a plain path is not enough. Reads nothing yet.
 
     Args:
+        path: A file, folder or glob.
         delimiter: One character. By default a comma, semicolon, tab, bar or space.
         encoding: Any encoding that Python knows.
         na_values: All the spellings of a missing cell, in place of the usual ones, such as
             the empty cell, NA and ?.
         names: The names of all columns, for a file without a header.
+
+    Returns:
+        A source to pass as `data`. The files are read each time that it is used.
+
+    Raises:
+        ValueError: The delimiter is not one ASCII character, or is a quote or a line break.
+        LookupError: Python does not know the encoding.
+
+    Example:
+        >>> import bncount as bn
+        >>> from pathlib import Path
+        >>> _ = Path("regions.txt").write_text("NA:1\nEU:-\n")
+        >>> rows = bn.scan_csv("regions.txt", delimiter=":", na_values=["-"], names=["region", "n"])
+        >>> bn.count("[region]", rows).states["region"]
+        ('EU', 'NA')
     """
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
         raise ValueError(f"delimiter= must be one ASCII character, not {delimiter!r}")

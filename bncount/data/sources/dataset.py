@@ -1,14 +1,17 @@
 """Rows that are already encoded."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cache
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 import pyarrow as pa
 
+from bncount.core.aliases import CodesLike
 from bncount.core.errors import DataError, optional_import, preview
 from bncount.core.labels import Label, States, StatesLike, declared_states
 from bncount.core.table import frozen
@@ -18,17 +21,34 @@ from bncount.data.device.columns import as_array
 from bncount.data.sources.arrays import column_chunks
 from bncount.data.wanted import Names, find_columns
 
+if TYPE_CHECKING:
+    import pandas
+
 _ARROW_BATCH_ROWS = 2**18
 
 
 class Dataset:
-    """Encoded rows: `codes[i, j]` is a position among the states of column `j`, or -1 for missing.
+    """Rows that are already encoded, as from `encode` or `Model.sample`. It serves as any `data`.
 
-    `codes` is an integer NumPy or JAX array, with columns in the order of `states`. It is
-    checked here and not copied, so leave it unchanged while the dataset is in use.
+    Args:
+        codes: An integer `(rows, columns)` array of NumPy or JAX. `codes[i, j]` is a position among
+            the states of column `j`, or -1 for a missing cell. The array is checked here and not
+            copied, so leave it unchanged while the dataset is in use.
+        states: For each column in order, its name and its labels, or `r` for `range(r)`.
+
+    Raises:
+        DataError: The codes are not integers, have another shape, or are out of range.
+
+    Example:
+        >>> import bncount as bn
+        >>> import numpy as np
+        >>> rows = bn.Dataset(np.array([[0], [1], [1]]), {"rain": ["no", "yes"]})
+        >>> bn.count("[rain]", rows)["rain"]
+        rain=no  rain=yes
+              1         2
     """
 
-    def __init__(self, codes: Any, states: StatesLike) -> None:
+    def __init__(self, codes: CodesLike, states: StatesLike) -> None:
         declared = declared_states(states)
         if isinstance(codes, np.ma.MaskedArray):
             raise DataError("codes mark a missing cell with -1, not a mask", "use codes.filled(-1)")
@@ -52,25 +72,38 @@ class Dataset:
         self._states = {name: tuple(labels) for name, labels in declared.items()}
 
     @property
-    def codes(self) -> Any:
+    def codes(self) -> np.ndarray | jax.Array:
+        """The `(rows, columns)` array, read-only, with -1 for a missing cell."""
         return self._codes if isinstance(self._codes, jax.Array) else frozen(self._codes.view())
 
     @property
     def states(self) -> States:
+        """Each column's labels, by name, in the order of the columns."""
         return MappingProxyType(self._states)
 
     def __len__(self) -> int:
+        """The number of rows."""
         return len(self._codes)
 
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} rows, columns={preview(self._states)})"
 
-    def to_pandas(self) -> Any:
-        """A DataFrame of categoricals."""
+    def to_pandas(self) -> pandas.DataFrame:
+        """Decode the rows into pandas.
+
+        Returns:
+            A DataFrame of categoricals, with NaN for a missing cell.
+
+        Example:
+            >>> import bncount as bn
+            >>> bn.encode({"rain": ["yes", None]}).to_pandas()["rain"].tolist()
+            ['yes', nan]
+        """
         pandas = optional_import("pandas")
         codes = np.asarray(self._codes)
 
-        @cache  # pandas takes long over each. The types are for labels such as 1 and True.
+        # pandas is slow to make a dtype. `_types` keeps equal labels, such as 1 and True, apart.
+        @cache
         def dtype_of(labels: tuple[Label, ...], _types: tuple[type, ...]) -> Any:
             return pandas.CategoricalDtype(pandas.Index(list(labels), tupleize_cols=False))
 
@@ -84,8 +117,8 @@ class Dataset:
         }
         return pandas.DataFrame(columns, copy=False)
 
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        """Stream the rows as dictionary columns."""
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Stream the rows as dictionary columns, as for `pyarrow.table(dataset)`."""
         dictionaries = list(map(arrow_labels, self._states.values()))
 
         def batch(start: int, stop: int) -> Any:
@@ -106,7 +139,7 @@ class Dataset:
 
 
 def trusted_dataset(codes: np.ndarray, states: States) -> Dataset:
-    """Of codes that are known to be in range, with none missing."""
+    """A Dataset without the checks, for codes that are known to be in range and not missing."""
     dataset = Dataset.__new__(Dataset)
     dataset._codes, dataset._states, dataset._gaps = codes, dict(states), set()
     return dataset
@@ -117,7 +150,7 @@ def has_gaps(dataset: Dataset) -> bool:
 
 
 def arrow_labels(labels: tuple[Label, ...]) -> Any:
-    """Labels that share no Arrow type, such as intervals, go as text."""
+    """The labels as an Arrow array; as text if they share no Arrow type, as intervals do not."""
     try:
         return pa.array(labels)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):

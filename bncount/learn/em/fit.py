@@ -1,5 +1,7 @@
 """Expectation-maximization, for missing cells and hidden variables."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Collection
 from contextlib import closing
@@ -8,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bncount.core.aliases import Data, GraphLike, Seed, Weights
 from bncount.core.display import counted
 from bncount.core.errors import DataError, check_stopping, preview
 from bncount.core.flat_tables import flat, known_states
@@ -29,12 +32,25 @@ from bncount.models.priors import Prior, checked_prior, pseudo_counts
 
 @dataclass(frozen=True, repr=False)
 class EMResult:
-    """What `fit_em` returns."""
+    """What `fit_em` returns.
 
-    model: Model  # its counts are the expected counts of the last iteration
-    history: tuple[float, ...]  # the objective after each iteration
+    Attributes:
+        model: The Model. Its counts are the expected counts of the last iteration.
+        history: The objective after each iteration.
+        converged: Whether `tol` was met, or nothing was missing.
+        log_likelihood: That of the observed cells, under `model`. Compare models by this.
+
+    Example:
+        >>> import bncount as bn
+        >>> result = bn.fit_em("[coin]", {"coin": ["heads", "tails", None]})
+        >>> result.converged, round(result.log_likelihood, 3)
+        (True, -1.386)
+    """
+
+    model: Model
+    history: tuple[float, ...]
     converged: bool
-    log_likelihood: float  # of the observed cells, under `model`
+    log_likelihood: float
 
     def __repr__(self) -> str:
         outcome = "converged in" if self.converged else "stopped after"
@@ -43,14 +59,14 @@ class EMResult:
 
 
 def fit_em(
-    graph: Any,
-    data: Any,
+    graph: GraphLike,
+    data: Data,
     *,
     states: StatesLike | None = None,
     prior: Prior = 0.0,
-    weights: Any = None,
+    weights: Weights | None = None,
     start: Model | None = None,
-    seed: int | np.random.Generator | None = 0,
+    seed: Seed = 0,
     max_iter: int = 1000,
     tol: float = 1e-10,
     hidden: Collection[Name] = (),
@@ -62,16 +78,58 @@ def fit_em(
 
     A hidden variable is a node with declared states and no column. The objective is the
     log-likelihood of the observed cells, plus each pseudo-count times its cell's log-probability.
-    `count` and `estimate` describe the other arguments.
+    It can have several maxima, and EM climbs one, so with hidden variables try several seeds.
 
     Args:
+        graph: A Graph, `(parent, child)` pairs, a model string such as `"[a][b][c|a:b]"`, a
+            networkx DiGraph, or a Model or Counts, which also gives its states.
+        data: A pandas or Polars frame, a mapping of columns, a 2-D array, a Dataset, an Arrow table
+            or stream, a DuckDB relation, a path, folder or glob of Parquet or CSV files, or an
+            iterable of these. A Dask or Spark frame is counted on its cluster.
+            Nodes find their columns by name; an array's columns are named 0, 1, ...
+            Null, None and NaN are missing cells.
+        states: For some or all nodes, the labels in order, or `r` for `range(r)`. Any other node
+            has its column's categories, or else the labels seen, sorted.
+            A hidden variable needs an entry.
+        prior: Pseudo-counts to add. A number is added to each cell: 0 for the maximum likelihood, 1
+            for Laplace smoothing. `BDeu(ess)` spreads `ess` over each table. A mapping gives some
+            nodes a number, one for each state, an array shaped like their table, or a Table.
+        weights: The name of a column or, for one table in memory, an array. A row of weight 3
+            counts as three rows. Weights must be finite and not negative.
         start: A Model of the same graph to begin with, which also gives its states. By default,
             a smoothed estimate from the rows in which each family is complete.
-        seed: For the noise that tells a hidden variable's states apart at the start.
-        max_iter: The most iterations. If they run out, there is a RuntimeWarning.
-        tol: Stop once a plain step would move less than this share of any table's counts, and no
-            tiny probability is on its way up. 0 runs all iterations.
+        seed: For the noise that tells a hidden variable's states apart at the start: an integer, a
+            NumPy Generator, or None for fresh entropy.
+        max_iter: The most iterations.
+        tol: Stop once a plain EM step would move less than this share of any table's counts, and no
+            tiny probability is still growing. 0 runs all iterations, with no warning.
         hidden: Hidden variables by name. Their columns are not read, even if the data has them.
+        unknown: For a label outside the declared states, `"raise"`, or `"missing"` to treat it as
+            a missing cell.
+        max_cells: The largest table allowed, up to 2^30. A larger one is refused before it is made.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+    Returns:
+        An EMResult, with `model`, `history`, `converged` and `log_likelihood`. On complete data,
+        the model is that of `fit`.
+
+    Raises:
+        DataError: A node has neither a column nor states, a column seems to be misnamed, `unknown`
+            refuses a label, a row is impossible under `start`, or the network is too large.
+
+    Warns:
+        RuntimeWarning: `max_iter` ran out. Pass the result's model as `start` to go on.
+        DataWarning: Labels may not mean what they seem to, such as `good` beside `GOOD`.
+
+    Example:
+        >>> import bncount as bn
+        >>> data = {"X": ["a", "b", "a", None, None], "Y": ["n", "n", "y", "y", "y"]}
+        >>> bn.fit_em("[X][Y|X]", data).model["X"].values.round(3).tolist()
+        [0.8, 0.2]
+        >>> answers = {question: list("yyyyyynnnn") for question in ("q1", "q2", "q3")}
+        >>> result = bn.fit_em([("group", q) for q in answers], answers, states={"group": 2})
+        >>> sorted(result.model["group"].values.round(3).tolist())
+        [0.4, 0.6]
     """
     check_stopping(max_iter, tol)
     declared, graph = known_states(graph, states), as_graph(graph)
@@ -120,10 +178,13 @@ def _expected_counts(steps: Steps, cells: np.ndarray) -> Counts:
 def _columns(
     graph: Graph, declared: Collection[Name], named: Collection[Name], hidden: Any
 ) -> AllBut:
-    """A node with declared states may have no column. `named` are those in `states=`."""
+    """The columns to read, of which those with declared states may be absent.
+
+    `named` are the nodes in the caller's `states=`, and `declared` adds those that a model brings.
+    """
     hidden = [hidden] if isinstance(hidden, str) or not np.iterable(hidden) else list(hidden)
     for node in hidden:
-        graph.parents(node)  # raises for a stranger
+        graph.parents(node)  # raises if the graph has no such node
         if node not in declared:
             raise DataError(f"the hidden variable {node!r} needs its labels in states=")
     if set(hidden) == set(graph.nodes):

@@ -1,14 +1,17 @@
 """Maximum likelihood for a Markov network: count the cliques, then match their marginals."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from collections.abc import Sequence
 from functools import partial
 from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from bncount.core.aliases import CliquesLike, Data, Weights
 from bncount.core.cliques import Cliques, as_cliques
 from bncount.core.errors import DataError, check_stopping
 from bncount.core.flat_tables import known_states
@@ -23,11 +26,11 @@ from bncount.passes.reduce import reduce
 
 
 def fit_markov(
-    cliques: Any,
-    data: Any,
+    cliques: CliquesLike,
+    data: Data,
     *,
     states: StatesLike | None = None,
-    weights: Any = None,
+    weights: Weights | None = None,
     prior: float | BDeu = 0.0,
     max_iter: int = 1000,
     tol: float = 1e-8,
@@ -35,18 +38,37 @@ def fit_markov(
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> MarkovNetwork:
-    """Learn a table for each clique, by maximum likelihood, in one pass over `data`.
-
-    `count` describes `data`, `states`, `weights`, `unknown` and `progress`.
+    """Learn a Markov network's table for each clique, by maximum likelihood, from one pass.
 
     Args:
         cliques: Tuples of names, an undirected networkx graph for its maximal cliques, or a
             MarkovNetwork, which also gives its states.
+        data: Any source that `fit` takes.
+        states: For some or all columns, the labels in order, or `r` for `range(r)`.
+        weights: The name of a column or, for one table in memory, an array.
         prior: Adds rows spread evenly over all settings: `ess` of them for `BDeu(ess)`, and for a
             number, enough to add it to each cell of the largest table.
-        max_iter: If the fit needs more iterations, it warns, and `converged` is false.
+        max_iter: The most iterations. A decomposable model needs none.
         tol: How far the probability of any event within a clique may be from its share of the data.
         missing: `"raise"`, or `"drop"` to skip rows with a missing cell.
+        unknown: For a label outside the declared states, `"raise"` or `"missing"`.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+    Returns:
+        The MarkovNetwork whose clique marginals are those of the data and the prior's rows.
+
+    Raises:
+        DataError: `fit` would refuse the rows, or the network is too dense for exact inference.
+
+    Warns:
+        RuntimeWarning: The fit did not come within `tol`. The network's `converged` is then false.
+
+    Example:
+        >>> import bncount as bn
+        >>> votes = {"ann": list("yyynnnyn"), "bo": list("yynnnyyn"), "cy": list("ynynyyyn")}
+        >>> network = bn.fit_markov([("ann", "bo"), ("bo", "cy"), ("cy", "ann")], votes, prior=1)
+        >>> network.query("bo", evidence={"ann": "y"}).values.round(3).tolist()
+        [0.333, 0.667]
     """
     if not isinstance(prior, Real | BDeu):
         raise TypeError(
@@ -81,7 +103,10 @@ def _check_sizes(cliques: Cliques, _: Sequence[Name], sizes: tuple[int, ...]) ->
 
 
 def _shares(layout: Layout, counts: np.ndarray, n_rows: float, prior: float | BDeu) -> np.ndarray:
-    """Imaginary rows are rows too, so cliques still agree on the variables that they share."""
+    """Each cell's share of the rows, with those of the prior.
+
+    The prior adds the same rows to every clique, so cliques still agree on shared variables.
+    """
     imagined = prior.ess if isinstance(prior, BDeu) else prior * max(layout.cells)
     if not math.isfinite(n_rows + imagined):
         raise DataError("counts and prior sum to more than float64 can hold", "scale them down")

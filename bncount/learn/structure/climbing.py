@@ -1,5 +1,7 @@
 """Hill climbing: its arguments, and the rows that it holds."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bncount.core.aliases import Data, GraphLike, Weights
 from bncount.core.errors import preview
 from bncount.core.graph import Graph, as_edge, as_graph
 from bncount.core.labels import Name, StatesLike
@@ -33,37 +36,72 @@ _MOST_SENT_BYTES = 2**28  # of distinct rows from a cluster; Spark refuses a res
 
 
 def hill_climb(
-    data: Any,
+    data: Data,
     *,
     columns: Iterable[Name] | None = None,
     score: Score = "bic",
-    start: Any = None,
+    start: GraphLike | None = None,
     max_parents: int | None = None,
     required: Arcs = (),
     forbidden: Arcs = (),
     tabu: int = 0,
     states: StatesLike | None = None,
-    weights: Any = None,
+    weights: Weights | None = None,
     missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
-    """Return a graph over `columns`, by default all, that no change of one arc improves.
+    """Learn a graph by adding, deleting or reversing the arc that gains most, until none gains.
 
-    The rows are read once and held as codes. Past 2 GiB of distinct rows, the data is read
-    again for each move, and a one-shot iterator is refused. No move makes a table that is too
-    large to fit, or far larger than the data. An ID-like column gets a warning and no arcs,
-    unless it is named in `columns` or `states`, or has an arc in `start` or `required`.
+    The result is a local optimum, and an arc's direction need not be causal. No move makes a table
+    that is too large to fit, or far larger than the data.
+
+    The rows are read once, and the distinct ones are held as codes. Past 2 GiB of those, or 256 MiB
+    from a cluster, the data is read again for each move.
 
     Args:
-        start: The graph to begin with. It may leave out columns, and gains the required arcs.
-        max_parents: The most parents of any node.
+        data: A pandas or Polars frame, a mapping of columns, a 2-D array, a Dataset, an Arrow table
+            or stream, a DuckDB relation, a path, folder or glob of Parquet or CSV files, or an
+            iterable of these. A Dask or Spark frame is counted on its cluster.
+        columns: The nodes of the graph. By default, all columns but that of the weights.
+        score: What to maximize: `"bic"`, `"aic"`, `"k2"`, `"loglik"` or a `BDeu`.
+        start: The graph to begin with, in any form that `fit` takes; by default one with no arcs.
+            It may leave out columns, and it gains the required arcs.
+        max_parents: The most parents of any node. By default, only the size of tables limits them.
         required: `(parent, child)` arcs that the result must have.
         forbidden: `(parent, child)` arcs that it must not have. The reverse arc stays allowed.
         tabu: From each optimum, take up to this many moves that lose the least, no two on the
-            same pair of nodes, in the hope of a better graph beyond.
+            same pair of nodes. They are kept only if they reach a better graph.
+        states: For some or all nodes, the labels in order, or `r` for `range(r)`. Any other node
+            has its column's categories, or else the labels seen, sorted.
+        weights: The name of a column or, for one table in memory, an array. A row of weight 3
+            counts as three rows. Weights must be finite and not negative.
+        missing: For a missing cell (null, None or NaN), `"raise"`, or `"drop"` to use only the rows
+            that are complete in all of `columns`.
+        unknown: For a label outside the declared states, `"raise"`, or `"missing"` to treat it as
+            a missing cell, to which `missing` then applies.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
 
-    The other options are those of `count`.
+    Returns:
+        A Graph, to pass to `fit`. It does not depend on the order of the rows.
+
+    Raises:
+        ValueError: `start`, `required`, `forbidden` and `max_parents` contradict each other.
+        DataError: A column is absent or has fractions, `missing` or `unknown` refuses a cell, there
+            are no rows, or an iterator would have to be read again.
+
+    Warns:
+        DataWarning: Labels are doubtful, `missing="drop"` keeps under half of the rows, or a column
+            has so many labels that it looks like an ID. Such a column gets no arcs, unless it is
+            named in `columns` or `states`, or has an arc in `start` or `required`.
+
+    Example:
+        >>> import bncount as bn
+        >>> data = {"rain": [0, 0, 1, 1] * 25, "wet": [0, 0, 1, 1] * 25, "coin": [0, 1] * 50}
+        >>> bn.hill_climb(data).to_string()
+        '[rain][wet|rain][coin]'
+        >>> bn.hill_climb(data, forbidden=[("rain", "wet")]).edges
+        (('wet', 'rain'),)
     """
     check_score(score)
     _check_count("tabu", tabu)

@@ -1,11 +1,14 @@
 """Scores of any number of candidate families, in one pass."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from bncount.core.aliases import Data, Weights
 from bncount.core.graph import as_names
 from bncount.core.labels import Name, StatesLike, plain
 from bncount.core.layout import Family
@@ -17,20 +20,42 @@ from bncount.passes.candidate_counts import CandidateCounts
 
 def score_families(
     families: Iterable[tuple[Name, Iterable[Name]]],
-    data: Any,
+    data: Data,
     *,
     score: Score = "bic",
     states: StatesLike | None = None,
-    weights: Any = None,
+    weights: Weights | None = None,
     missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> np.ndarray:
-    """Return a float64 score for each `(child, parents)` pair, from one pass over `data`.
+    """Score any number of candidate families, in one pass over `data`.
 
-    A family whose table would be huge is scored from the settings that occur. With
-    `missing="drop"`, all families skip the rows that have a gap in any of their columns.
-    The other options are those of `count`.
+    A graph's score is the sum of its families'. A family whose table would be huge is scored from
+    the settings that occur, so it may have any number of parents.
+
+    Args:
+        families: `(child, parents)` pairs.
+        data: Any source that `fit` takes.
+        score: `"bic"`, `"aic"`, `"k2"`, `"loglik"` or a `BDeu`.
+        states: For some or all columns, the labels in order, or `r` for `range(r)`.
+        weights: The name of a column or, for one table in memory, an array.
+        missing: `"raise"`, or `"drop"` to skip, for all families, a row with a gap in any one.
+        unknown: For a label outside the declared states, `"raise"` or `"missing"`.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+    Returns:
+        A float64 array with a score for each family. Higher is better.
+
+    Raises:
+        ValueError: A family names a column twice.
+        DataError: A column is absent, or `fit` would refuse the rows.
+
+    Example:
+        >>> import bncount as bn
+        >>> data = {"rain": [0, 0, 1, 1], "wet": [0, 0, 1, 1]}
+        >>> bn.score_families([("wet", []), ("wet", ["rain"])], data).round(3).tolist()
+        [-3.466, -1.386]
     """
     check_score(score)
     positions: dict[Name, int] = {}

@@ -1,13 +1,16 @@
 """The best tree over the columns, with or without a class above it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from bncount.core.aliases import Data, Weights
 from bncount.core.errors import warn_of_data
 from bncount.core.graph import Graph
 from bncount.core.labels import Name, StatesLike, plain
@@ -26,21 +29,43 @@ from bncount.passes.pair_counts import PairCounts
 
 
 def chow_liu(
-    data: Any,
+    data: Data,
     *,
     columns: Iterable[Name] | None = None,
     root: Name | None = None,
     states: StatesLike | None = None,
-    weights: Any = None,
+    weights: Weights | None = None,
     missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
-    """Return the tree of highest likelihood over `columns`, by default all, in one pass.
+    """Learn the tree of highest likelihood, in one pass over `data`.
 
-    Arcs point away from `root`, by default the first column. An ID-like column gets a warning
-    and no arcs, unless it is `root` or is named in `columns` or `states`. The other options are
-    those of `count`.
+    Args:
+        data: Any source that `fit` takes.
+        columns: The nodes of the tree. By default, all columns but that of the weights.
+        root: The node that all arcs point away from. By default, the first column.
+        states: For some or all columns, the labels in order, or `r` for `range(r)`.
+        weights: The name of a column or, for one table in memory, an array.
+        missing: `"raise"`, or `"drop"` to skip rows with a missing cell.
+        unknown: For a label outside the declared states, `"raise"` or `"missing"`.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+    Returns:
+        A Graph in which each node has at most one parent.
+
+    Raises:
+        DataError: A column is absent, or `fit` would refuse the rows.
+
+    Warns:
+        DataWarning: A column looks like an ID, and so gets no arcs, unless it is `root` or is named
+            in `columns` or `states`. Or arcs were left out to keep the tables small enough to fit.
+
+    Example:
+        >>> import bncount as bn
+        >>> data = {"a": [0, 0, 1, 1, 1], "b": [0, 0, 0, 1, 1], "c": [0, 0, 0, 0, 1]}
+        >>> bn.chow_liu(data, root="b").to_string()
+        '[a|b][b][c|b]'
     """
     reading = search_reading(columns, states, weights, missing, unknown, progress)
     check_weights_apart(reading)
@@ -50,23 +75,48 @@ def chow_liu(
 
 
 def tan(
-    data: Any,
+    data: Data,
     target: Name,
     *,
     columns: Iterable[Name] | None = None,
     score: Score = "loglik",
     states: StatesLike | None = None,
-    weights: Any = None,
+    weights: Weights | None = None,
     missing: Literal["raise", "drop"] = "raise",
     unknown: Unknown = "raise",
     progress: bool | None = None,
 ) -> Graph:
-    """Return the best tree-augmented naive Bayes graph, from one pass over `data`.
+    """Learn the best tree-augmented naive Bayes graph, in one pass over `data`.
 
-    `target` is a parent of every other column, and each of those has at most one more. With
-    `"aic"`, `"bic"` or a `BDeu`, arcs that do not raise the score are left out. Each tree
-    points away from its first column. An ID-like column gets a warning and no arc but that from
-    `target`, unless it is named in `columns` or `states`. The other options are those of `count`.
+    Args:
+        data: Any source that `fit` takes.
+        target: The class, which becomes a parent of every other column.
+        columns: The other nodes. By default, all columns but that of the weights.
+        score: `"loglik"` joins those columns in one tree. `"aic"`, `"bic"` or a `BDeu` leaves out
+            the arcs that do not raise the score.
+        states: For some or all columns, the labels in order, or `r` for `range(r)`.
+        weights: The name of a column or, for one table in memory, an array.
+        missing: `"raise"`, or `"drop"` to skip rows with a missing cell.
+        unknown: For a label outside the declared states, `"raise"` or `"missing"`.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
+
+    Returns:
+        A Graph in which each column has at most one parent besides `target`. Each tree points away
+        from its first column.
+
+    Raises:
+        ValueError: The score is `"k2"`, which depends on the direction of an arc.
+        DataError: A column is absent, or `fit` would refuse the rows.
+
+    Warns:
+        DataWarning: A column looks like an ID, and so gets no arc but that from `target`, unless it
+            is named in `columns` or `states`. Or arcs were left out to keep the tables small.
+
+    Example:
+        >>> import bncount as bn
+        >>> data = {"spam": [0, 0, 1, 1], "link": [0, 1, 0, 1], "image": [0, 1, 1, 0]}
+        >>> bn.tan(data, "spam").to_string()
+        '[spam][link|spam][image|spam:link]'
     """
     check_score(score)
     if score == "k2":
@@ -102,7 +152,10 @@ def _best_arcs(read: SearchData[PairCounts], root: int, score: Score) -> list[tu
     least = -math.inf if score == "loglik" else tolerance
 
     def forest(most: float) -> list[Family]:
-        """Each feature's family. An arc that is barred here stays barred, as limits only fall."""
+        """Each feature's family in the best forest whose tables have at most `most` cells.
+
+        It may overwrite `gains`, since each later call has a lower limit.
+        """
         for v in np.flatnonzero(classes * states * states.max() > most):
             gains[v, classes * states[v] * states > most] = -math.inf
         parents = {v: (features[p],) for p, v in _spanning_forest(gains, root, least, tolerance)}
@@ -138,7 +191,7 @@ def _spanning_forest(
 ) -> list[tuple[int, int]]:
     """Prim's algorithm, over the arcs that gain more than `least`.
 
-    Of equal arcs it takes that to the earliest column, from the parent that joined first.
+    In a tie it takes the arc to the earliest column, from the parent that joined the tree first.
     """
     best = np.full(len(gains), -math.inf)  # of the arcs into each node that is still outside
     to_beat, parents = best.copy(), np.zeros(len(gains), np.intp)
