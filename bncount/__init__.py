@@ -3,6 +3,8 @@
 import importlib as _importlib
 import typing as _typing
 
+from bncount.core import forks as _forks  # noqa: F401
+
 __version__ = "0.2.0"
 
 # The names load on first use, since JAX is slow to import and `bncount --help` needs none of them.

@@ -87,6 +87,16 @@ def test_a_fit_on_the_cpu_never_imports_the_cuda_code():
     )
 
 
+@pytest.mark.parametrize("command", ["show m.npz", "query m.npz Y", "convert m.npz m.bif"])
+def test_commands_that_read_no_rows_start_without_jax(tmp_path, command):
+    bn.save(bn.fit("[X][Y|X]", {"X": ["a", "b"], "Y": ["c", "d"]}), tmp_path / "m.npz")
+    run_python(
+        f"import sys; from bncount.cli import main; assert main({command.split()}) == 0;"
+        " assert not {'jax', 'pandas'} & set(sys.modules)",
+        cwd=tmp_path,
+    )
+
+
 def test_an_error_keeps_its_cause_and_remedies_through_pickle():
     with pytest.raises(bn.DataError) as caught:
         bn.chow_liu({"X": [0, None]})

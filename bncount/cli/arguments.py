@@ -235,7 +235,8 @@ def _demo(parser: Parser) -> None:
 # Under the module of this package that has a function `run_NAME` for each.
 _SUBCOMMANDS = {
     "learning": [_fit, _update, _count, _learn, _merge],
-    "using": [_show, _score, _predict, _sample, _query, _convert, _demo],
+    "looking": [_show, _query, _convert],
+    "using": [_score, _predict, _sample, _demo],
 }
 COMMANDS = {
     declare.__name__[1:]: (module, declare)

@@ -1,64 +1,22 @@
-"""The subcommands that use what was learned. `arguments.py` declares them."""
+"""The subcommands that score, predict or draw rows. `arguments.py` declares them."""
 
 import sys
 from argparse import Namespace
 from collections.abc import Generator
 from contextlib import closing, redirect_stdout
-from itertools import product
-from pathlib import Path
 
-from bncount import plot
 from bncount.cli import demo, inputs, outputs
 from bncount.core.errors import DataError
 from bncount.core.flat_tables import flat
-from bncount.core.graph import Graph
 from bncount.core.labels import text_of
 from bncount.core.memory import rows_per_copy
 from bncount.data.progress import Progress
 from bncount.data.reading import Reading
 from bncount.formats import SUFFIXES, save
 from bncount.formats.row_files import ROW_SUFFIXES, Field, Part
-from bncount.models.counts import Counts
 from bncount.models.log_prob import log_probs, total_log_prob
-from bncount.models.model import Model, sample_parts
+from bncount.models.model import sample_parts
 from bncount.models.posteriors import most_probable, posterior_batches
-from bncount.plot.canvas import PICTURE_SUFFIXES
-
-
-def run_show(options: Namespace) -> None:
-    path = outputs.destination(options, PICTURE_SUFFIXES)
-    source = inputs.graph_source(options.graph)
-    source = inputs.counts_in(source, options.graph) if options.counts else source
-    if options.nodes:
-        if isinstance(source, Graph):
-            raise DataError(f"{options.graph} is a graph, which has no tables", "fit it first")
-        _show_tables(source, path, options)
-        return
-    if options.given:
-        raise ValueError("--given picks a part of a table; name its NODE")
-    if path:
-        plot.network(source, path)
-    tables = {}
-    if options.json and not isinstance(source, Graph):
-        tables = {node: source[node] for node in source.graph.nodes}
-    outputs.print_network(options, source, tables)
-
-
-def _show_tables(source: Counts | Model, path: Path | None, options: Namespace) -> None:
-    nodes = [inputs.node(source, text) for text in options.nodes]
-    given = inputs.observations(source, options.given)
-    for name, node in product(given, nodes):
-        if name not in source.graph.parents(node):
-            raise DataError(f"--given fixes parents, and {name!r} is not a parent of {node!r}")
-    tables = {node: source[node].sel(given) for node in nodes}
-    if path:
-        if len(nodes) > 1:
-            raise ValueError("--plot draws one table; name one NODE, or none for the network")
-        plot.table(source, nodes[0], path, given=given)
-    if options.json:
-        outputs.print_network(options, source, tables)
-    else:
-        outputs.print_text("\n\n".join(outputs.tables_text(source, tables, given)))
 
 
 def run_score(options: Namespace) -> None:
@@ -124,24 +82,6 @@ def run_sample(options: Namespace) -> None:
 
     with closing(parts()) as drawn:  # so that the bar ends before any message
         outputs.write_rows(options, path, fields, drawn)
-
-
-def run_query(options: Namespace) -> None:
-    model = inputs.model_in(options.model)
-    nodes = [inputs.node(model, text) for text in options.nodes]
-    table = model.query(nodes, evidence=inputs.observations(model, options.given))
-    if options.json:
-        outputs.print_json(outputs.table_json(table))
-    else:
-        outputs.print_text(repr(table))
-
-
-def run_convert(options: Namespace) -> None:
-    if not (path := outputs.destination(options, SUFFIXES)):
-        raise ValueError("OUTPUT must be a file, whose suffix chooses the format")
-    save(inputs.model_in(options.model), path)
-    if options.json:
-        outputs.print_json({"output": str(path)})
 
 
 def run_demo(options: Namespace) -> None:

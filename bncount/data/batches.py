@@ -18,11 +18,11 @@ from bncount.data.coding.columns import Raw, is_free_to_code, is_slow_to_code
 from bncount.data.device.chunks import chunk_on_host, owned
 from bncount.data.device.coding import code_on_device
 from bncount.data.progress import Progress
-from bncount.data.reading import Reading
+from bncount.data.reading import Reading, names_a_column
 from bncount.data.sources.any_source import stream_chunks, table_chunks
 from bncount.data.sources.frames import raw_column
 from bncount.data.wanted import Names, find_columns
-from bncount.data.weights import check_index, checked_weights, checked_weights_on, names_a_column
+from bncount.data.weights import check_index, checked_weights, checked_weights_on
 
 # A batch is short enough for Ctrl-C to act promptly, and for its copies to stay small.
 _ROWS_PER_CORE = 2**23

@@ -1,13 +1,12 @@
 """The options of every call that reads rows."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from bncount.core.errors import DataError, Remedy, check_choice, closest, preview
 from bncount.core.labels import Label, Name
 from bncount.data.wanted import AllBut, Names
-from bncount.data.weights import names_a_column
 
 Missing: TypeAlias = Literal["raise", "drop", "available"]
 Unknown: TypeAlias = Literal["raise", "missing"]
@@ -65,3 +64,9 @@ def check_states(nodes: Collection[Name], states: Collection[Name]) -> None:
                 f"states= names {preview(spare)}, not among the graph's nodes {preview(nodes)}"
                 + ("" if close is None else f". Did you mean {close!r}?")
             )
+
+
+def names_a_column(weights: Any) -> bool:
+    if weights is None or not isinstance(weights, Hashable):
+        return False
+    return isinstance(weights, str) or not hasattr(weights, "__len__")

@@ -1,6 +1,5 @@
 """Reads and checks row weights."""
 
-from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -9,18 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.core.errors import DataError
+from bncount.core.optional import is_instance
 from bncount.data.coding.coded import Coded
 from bncount.data.coding.columns import Raw
 from bncount.data.device.chunks import in_one_shard, on_host
 from bncount.data.device.columns import DeviceColumn
 from bncount.data.device.scope import computing_on
-from bncount.data.sources.frames import is_instance
-
-
-def names_a_column(weights: Any) -> bool:
-    if weights is None or not isinstance(weights, Hashable):
-        return False
-    return isinstance(weights, str) or not hasattr(weights, "__len__")
 
 
 def check_index(weights: Any, data: Any) -> None:

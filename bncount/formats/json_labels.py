@@ -8,7 +8,7 @@ from typing import Any
 
 from bncount.core.errors import DataError, optional_import
 from bncount.core.labels import Label, plain
-from bncount.data.sources.frames import is_instance
+from bncount.core.optional import is_instance
 
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, repr, float),

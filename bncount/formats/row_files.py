@@ -17,7 +17,7 @@ from bncount.core.labels import Label, Name, text_of
 from bncount.core.labels.escapes import escaped
 from bncount.core.memory import slices_of
 from bncount.core.parallel import parallel_map
-from bncount.data.sources.dataset import arrow_labels
+from bncount.data.sources.arrow_columns import arrow_labels
 from bncount.formats.atomic import replacing
 
 ROW_SUFFIXES = (".csv", ".csv.gz", ".parquet")

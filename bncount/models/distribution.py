@@ -1,4 +1,7 @@
-"""What a Model and a MarkovNetwork both answer."""
+"""What a Model and a MarkovNetwork both answer.
+
+What needs JAX is imported where it is called, so a model can be opened and queried without it.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,6 @@ from bncount.core.table import Table
 from bncount.data.reading import Reading, Unknown
 from bncount.models.counts import Counts
 from bncount.models.flat_counts import FlatCounts
-from bncount.models.log_prob import log_prob, total_log_prob
 from bncount.models.posteriors import query
 from bncount.models.scores import log_likelihood
 
@@ -53,6 +55,8 @@ class Distribution(Tables[Flat]):
             >>> round(model.log_likelihood({"coin": ["heads", "heads"]}), 3)
             -1.386
         """
+        from bncount.models.log_prob import total_log_prob
+
         if isinstance(data, Counts):
             if weights is not None:
                 raise TypeError("weights= applies to rows, not Counts; pass it to count()")
@@ -86,6 +90,8 @@ class Distribution(Tables[Flat]):
             >>> model.log_prob({"coin": ["heads", None]}).round(3).tolist()
             [-0.693, 0.0]
         """
+        from bncount.models.log_prob import log_prob
+
         return log_prob(self._flat, data, unknown, progress)
 
     def query(self, variables: OneOrMoreNames, *, evidence: ByName[Label] | None = None) -> Table:

@@ -224,3 +224,11 @@ def _overdrawn(both: Alignment, difference: np.ndarray) -> DataError:
                 f" would be {table.values[tuple(cell)]}"
             )
     return DataError("cannot subtract rows that were never added: n_rows would be negative")
+
+
+class _AsInFit:
+    def __repr__(self) -> str:
+        return "<as in the fit>"
+
+
+AS_IN_FIT: Any = _AsInFit()  # for an option of `update`: take it from the counts' `Options`

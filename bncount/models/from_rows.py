@@ -16,24 +16,15 @@ from bncount.core.graph import Graph, as_graph, structure_of
 from bncount.core.labels import Label, Name, OpenStates, StatesLike
 from bncount.core.layout import shared_layout
 from bncount.core.limits import MAX_CELLS, MOST_PARENTS, check_table_sizes
-from bncount.data.reading import Missing, Reading, Unknown
+from bncount.data.reading import Missing, Reading, Unknown, names_a_column
 from bncount.data.wanted import AllBut
-from bncount.data.weights import names_a_column
 from bncount.models.counts import Counts
-from bncount.models.flat_counts import ROUNDING, FlatCounts, Options
+from bncount.models.flat_counts import AS_IN_FIT, ROUNDING, FlatCounts, Options
 from bncount.passes.family_tables import FamilyTables
 from bncount.passes.reduce import reduce
 
 _POLICIES = "raise", "drop", "available"
 _UNWEIGHTED = Remedy("pass weights=None", "pass --unweighted")
-
-
-class _AsInFit:
-    def __repr__(self) -> str:
-        return "<as in the fit>"
-
-
-AS_IN_FIT: Any = _AsInFit()
 
 
 def count(

@@ -1,11 +1,14 @@
-"""A Bayesian network with its probability tables."""
+"""A Bayesian network with its probability tables.
+
+What needs JAX is imported where it is called, so a model can be opened and queried without it.
+"""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,15 +22,15 @@ from bncount.core.layout import flatten
 from bncount.core.limits import MAX_CELLS
 from bncount.core.table import Table, aligned, has_states, wrapped
 from bncount.data.reading import Missing, Unknown
-from bncount.data.sources.dataset import Dataset, trusted_dataset
-from bncount.engine.normalize import normalized
-from bncount.engine.sample import Sampler, brood_cells
 from bncount.models.counts import Counts
 from bncount.models.distribution import Distribution
-from bncount.models.flat_counts import FlatCounts
-from bncount.models.from_rows import AS_IN_FIT, count, more_counts
+from bncount.models.flat_counts import AS_IN_FIT, FlatCounts
 from bncount.models.posteriors import Impossible, predict, predict_proba
 from bncount.models.priors import Prior, checked_prior, following, pseudo_counts
+
+if TYPE_CHECKING:
+    from bncount.data.sources.dataset import Dataset
+    from bncount.engine.sample import Sampler
 
 ROW_SUM_TOLERANCE = 1e-3 * (1 + 1e-9)  # published tables are off by up to 0.001
 
@@ -252,6 +255,8 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
             >>> model.update({"coin": ["heads", "heads"]})["coin"].values.tolist()
             [0.75, 0.25]
         """
+        from bncount.models.from_rows import more_counts
+
         if self._counts is None or self._prior is None:
             raise DataError(
                 "this model has no counts to add to", "use fit(model, data) to refit it"
@@ -297,6 +302,9 @@ def learned_model(counts: Counts, prior: Prior, cells: np.ndarray) -> Model:
 
 def sample_parts(model: Model, n: int, seed: Any, most: int) -> Iterator[Dataset]:
     """The rows of `model.sample`, at most `most` at a time."""
+    from bncount.data.sources.dataset import trusted_dataset
+    from bncount.engine.sample import Sampler, brood_cells
+
     if operator.index(n) < 0:
         raise ValueError(f"the number of rows must be 0 or more, not {n}")
     start = np.uint64(np.random.default_rng(seed).bit_generator.random_raw())
@@ -356,6 +364,8 @@ def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
         >>> bn.estimate(counts, prior=1)["coin"].values.tolist()
         [0.6, 0.4]
     """
+    from bncount.engine.normalize import normalized
+
     if not isinstance(counts, Counts):
         raise TypeError(f"estimate() takes Counts, not {type(counts).__name__}; fit() takes data")
     prior = checked_prior(prior, counts.graph)
@@ -429,6 +439,8 @@ def fit(
           no       0.6       0.4
          yes  0.333333  0.666667
     """
+    from bncount.models.from_rows import count
+
     graph = graph if isinstance(graph, NodeTables) else as_graph(graph)
     checked_prior(prior, as_graph(graph))  # before the long pass, which may be the data's only one
     counts = count(

@@ -15,7 +15,6 @@ from bncount.data.reading import Unknown
 from bncount.inference.blocks import map_blocks, posteriors
 from bncount.inference.queries import joint_posterior
 from bncount.inference.undirected import undirected_posterior
-from bncount.passes.reach import batches_in_reach
 
 Impossible: TypeAlias = Literal["raise", "marginal"]
 
@@ -94,6 +93,8 @@ def posterior_batches(
     hidden: Collection[Name] = (),
 ) -> Iterator[np.ndarray]:
     """Yield P(target | row) as `(rows, states)`, some rows at a time, in bounded memory."""
+    from bncount.passes.reach import batches_in_reach  # it needs JAX, and `query` does not
+
     check_choice("unknown", unknown, "raise", "missing")
     check_choice("impossible", impossible, "raise", "marginal")
     layout, v = model.layout, _position(model, target)

@@ -15,10 +15,9 @@ from bncount.core.labels import Name
 from bncount.core.reindex import Move, Moves, move_between
 from bncount.data.batches import Batch, BatchReader
 from bncount.data.coding.codebook import Codebook
-from bncount.data.reading import Reading, check_states
+from bncount.data.reading import Reading, check_states, names_a_column
 from bncount.data.sources.distributed import cluster_engine
 from bncount.data.wanted import AllBut
-from bncount.data.weights import names_a_column
 from bncount.passes.clusters import reduce_partitions, visible_names
 from bncount.passes.gaps import UncountedLabels, weight_of, with_gaps_marked
 
@@ -36,7 +35,10 @@ class Statistic(Generic[Result]):
         """Become small, before a cluster sends this to another process."""
 
     def merge(self, later: Any, moves: Moves, sizes: tuple[int, ...]) -> None:
-        """Use up the statistic of later rows. `moves` take its codes to ours, now of `sizes`."""
+        """Add the statistic of later rows, which must not be used again.
+
+        `moves` take its codes to ours. `sizes` are our variables' sizes with its labels added.
+        """
         raise NotImplementedError
 
     def finish(self, moves: Moves) -> Result:
@@ -83,7 +85,7 @@ def each_batch(data: Any, reading: Reading) -> Iterator[Batch]:
 
 
 class _Part(Generic[Result]):
-    """What some of the rows gave. Which labels are states depends on all of them."""
+    """The statistic and labels of some rows. The states are settled once all parts are merged."""
 
     def __init__(self, books: list[Codebook], statistic: MakeStatistic[Result]) -> None:
         self.books, self.names = books, [book.name for book in books]

@@ -15,11 +15,12 @@ from bncount.core.flat_tables import NodeTables, flat
 from bncount.core.graph import Graph
 from bncount.core.labels import Label, LabelIndex, Name, StatesLike, declared_states
 from bncount.core.labels.vocabulary import Vocabulary
+from bncount.core.optional import is_instance
 from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded
 from bncount.data.reading import Missing
 from bncount.data.sources.arrays import column_chunks
-from bncount.data.sources.frames import is_instance, pandas_columns
+from bncount.data.sources.frames import pandas_columns
 from bncount.models.counts import Counts
 from bncount.models.from_rows import count
 from bncount.models.model import Model

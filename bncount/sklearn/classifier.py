@@ -19,11 +19,12 @@ from bncount.core.labels import LabelIndex, Name, StatesLike, plain, sort_labels
 from bncount.core.labels.intervals import refuse_overlap
 from bncount.core.labels.settling import settle
 from bncount.core.limits import MAX_CELLS, check_table_sizes
+from bncount.core.optional import is_instance
 from bncount.data.coding.coded import Coded, code_dtype
 from bncount.data.coding.columns import code_column
 from bncount.data.reading import Missing, Unknown
 from bncount.data.sources.dataset import has_gaps
-from bncount.data.sources.frames import is_instance, raw_column
+from bncount.data.sources.frames import raw_column
 from bncount.learn import tan
 from bncount.models.counts import Counts
 from bncount.models.flat_counts import FlatCounts

@@ -1,29 +1,12 @@
 """All of bncount's work in JAX runs inside `computing_on`, which keeps the caller's state out."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import jax
 
-_jax_process: int | None = None  # where JAX had started, if this process forked or is a fork
-
-
-def _before_fork() -> None:
-    global _jax_process
-    # JAX has no public way to ask. Python reports an error here, and forks all the same.
-    if _jax_process is None and jax._src.xla_bridge.backends_are_initialized():
-        _jax_process = os.getpid()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
-
-
-def jax_can_run() -> bool:
-    """A fork has none of its parent's threads, and JAX would wait for them for ever."""
-    return _jax_process is None or _jax_process == os.getpid()
+from bncount.core.forks import jax_can_run
 
 
 @contextmanager

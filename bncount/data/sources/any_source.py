@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from bncount.core.optional import is_instance
 from bncount.data.chunk import Chunk
 from bncount.data.device.columns import is_tensor
 from bncount.data.sources.arrays import array_chunks
@@ -19,7 +20,6 @@ from bncount.data.sources.distributed import refuse_distributed
 from bncount.data.sources.files import file_chunks
 from bncount.data.sources.frames import (
     arrow_chunk,
-    is_instance,
     lazy_polars_chunks,
     mapping_chunks,
     pandas_chunk,

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from bncount.core.errors import DataError, preview
+from bncount.core.forks import jax_can_run
 from bncount.core.labels import Name
 from bncount.core.memory import rows_per_copy, scratch, slices_of
 from bncount.core.parallel import parallel_map
@@ -14,7 +15,7 @@ from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import unsigned
 from bncount.data.device.chunks import device_chunks
 from bncount.data.device.columns import DeviceColumn, as_array, host_device
-from bncount.data.device.scope import computing_on, jax_can_run
+from bncount.data.device.scope import computing_on
 from bncount.data.sources.frames import mapping_chunks
 from bncount.data.wanted import AllBut, AnyOf, Names, find_columns
 

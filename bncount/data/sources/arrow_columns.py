@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bncount.core.labels import Name
+from bncount.core.labels import Label, Name
 from bncount.data.wanted import Names, find_columns
 
 _UNNAMED_INDEX = "__index_level_"
@@ -63,3 +63,11 @@ def _index_levels(schema: pa.Schema) -> list[Any]:
 @lru_cache(maxsize=8)  # the text describes every column, and a stream's batches repeat it
 def _parsed_levels(metadata: bytes) -> list[Any]:
     return json.loads(metadata).get("index_columns", [])
+
+
+def arrow_labels(labels: tuple[Label, ...]) -> Any:
+    """The labels as an Arrow array; as text if they share no Arrow type, as intervals do not."""
+    try:
+        return pa.array(labels)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        return pa.array(map(str, labels))

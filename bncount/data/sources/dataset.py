@@ -19,6 +19,7 @@ from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded, code_dtype
 from bncount.data.device.columns import as_array
 from bncount.data.sources.arrays import column_chunks
+from bncount.data.sources.arrow_columns import arrow_labels
 from bncount.data.wanted import Names, find_columns
 
 if TYPE_CHECKING:
@@ -147,14 +148,6 @@ def trusted_dataset(codes: np.ndarray, states: States) -> Dataset:
 
 def has_gaps(dataset: Dataset) -> bool:
     return bool(dataset._gaps)
-
-
-def arrow_labels(labels: tuple[Label, ...]) -> Any:
-    """The labels as an Arrow array; as text if they share no Arrow type, as intervals do not."""
-    try:
-        return pa.array(labels)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return pa.array(map(str, labels))
 
 
 def dataset_chunks(dataset: Dataset, names: Names) -> Iterator[Chunk]:

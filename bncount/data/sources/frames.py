@@ -13,6 +13,7 @@ import pyarrow as pa
 from bncount.core.errors import DataError
 from bncount.core.labels import Label, Name
 from bncount.core.memory import rows_per_copy, slices_of
+from bncount.core.optional import is_instance
 from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded
 from bncount.data.coding.columns import Raw, from_dictionary, from_indices
@@ -23,12 +24,6 @@ from bncount.data.sources.distributed import refuse_distributed
 from bncount.data.wanted import Names, find_columns
 
 _known_labels: dict[int, tuple[weakref.ref[Any], list[Label]]] = {}
-
-
-def is_instance(value: object, package: str, *types: str) -> bool:
-    """`isinstance` that does not import an optional package."""
-    module = sys.modules.get(package)
-    return module is not None and isinstance(value, tuple(getattr(module, t) for t in types))
 
 
 def pandas_chunk(frame: Any, names: Names) -> Chunk:

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from bncount.core.memory import cell_bytes, scratch, scratch_copy
+from bncount.core.optional import is_instance
 from bncount.data.chunk import Chunk
 from bncount.data.coding.coded import Coded
 from bncount.data.coding.columns import Raw
 from bncount.data.sources.arrow_columns import find_fields, wanted_range_index
-from bncount.data.sources.frames import arrow_chunk, is_instance, polars_select
+from bncount.data.sources.frames import arrow_chunk, polars_select
 from bncount.data.wanted import Names
 
 _SMALL_ROWS = 2**16

@@ -11,9 +11,8 @@ from bncount.core.errors import DataError, check_finite, warn_of_data
 from bncount.core.graph import as_names
 from bncount.core.labels import Name, StatesLike, declared_states, plain
 from bncount.core.reindex import Move
-from bncount.data.reading import Reading
+from bncount.data.reading import Reading, names_a_column
 from bncount.data.wanted import find_columns
-from bncount.data.weights import names_a_column
 from bncount.learn.structure.table_limits import most_labels
 from bncount.models.priors import BDeu
 from bncount.models.scores import Score, Scorer, check_weights_for
