@@ -1,8 +1,10 @@
 """Scores of count tables. Logarithms are natural, and higher is better."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,10 +17,45 @@ Score: TypeAlias = Literal["loglik", "aic", "bic", "k2"] | BDeu
 LEAST_BIC_WEIGHT = 1 + 1e-6  # weights that were scaled to sum to 1 may miss it by rounding
 
 
+class _Rule(NamedTuple):
+    """What sets one score apart. A new score is a new rule."""
+
+    # The term of each count, from the counts, ln(the number of settings), and the cells in each.
+    terms: Callable[[np.ndarray, Any, Any], np.ndarray]
+    price: Callable[[float], float] = lambda n_rows: 0.0  # of one parameter
+
+
+def _likelihood_terms(counts: np.ndarray, log_settings: Any, states: Any) -> np.ndarray:
+    return counts * np.log(counts + (counts == 0))
+
+
+def _k2_terms(counts: np.ndarray, log_settings: Any, states: Any) -> np.ndarray:
+    return _log_rising_factorials(np.log(states), counts)
+
+
+def _bdeu_terms(ess: float, counts: np.ndarray, log_settings: Any, states: Any) -> np.ndarray:
+    return _log_rising_factorials(math.log(ess) - log_settings, counts)
+
+
+_NAMED_RULES = {
+    "loglik": _Rule(_likelihood_terms),
+    "aic": _Rule(_likelihood_terms, lambda n_rows: 1.0),
+    "bic": _Rule(_likelihood_terms, lambda n_rows: math.log(n_rows) / 2),
+    "k2": _Rule(_k2_terms),
+}
+
+
+def _rule_of(score: Any) -> _Rule:
+    if isinstance(score, BDeu):
+        return _Rule(partial(_bdeu_terms, score.ess))
+    if isinstance(score, str) and score in _NAMED_RULES:
+        return _NAMED_RULES[score]
+    names = ", ".join(map(repr, _NAMED_RULES))
+    raise ValueError(f"score must be {names} or BDeu(ess), not {score!r}")
+
+
 def check_score(score: Any) -> None:
-    named = isinstance(score, str) and score in ("loglik", "aic", "bic", "k2")
-    if not named and not isinstance(score, BDeu):
-        raise ValueError(f"score must be 'loglik', 'aic', 'bic', 'k2' or BDeu(ess), not {score!r}")
+    _rule_of(score)
 
 
 def check_weights_for(score: Score, total: float) -> None:
@@ -50,14 +87,10 @@ class Scorer:
 
     def setting_terms(self, counts: np.ndarray, log_settings: Any, states: Any) -> np.ndarray:
         """The term of each parent setting's count, which is a sum over `states` cells."""
-        if isinstance(self.score, BDeu):
-            return _log_rising_factorials(math.log(self.score.ess) - log_settings, counts)
-        if self.score == "k2":
-            return _log_rising_factorials(np.log(states), counts)
-        return counts * np.log(counts + (counts == 0))
+        return _rule_of(self.score).terms(counts, log_settings, states)
 
     def penalty(self, parameters: Any) -> Any:
-        each = math.log(self.n_rows) / 2 if self.score == "bic" else float(self.score == "aic")
+        each = _rule_of(self.score).price(self.n_rows)
         try:
             return each * parameters if each else 0.0
         except OverflowError:  # a Python integer past the range of float64
