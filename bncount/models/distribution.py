@@ -55,13 +55,13 @@ class Distribution(Tables[Flat]):
             >>> round(model.log_likelihood({"coin": ["heads", "heads"]}), 3)
             -1.386
         """
-        from bncount.models.log_prob import total_log_prob
-
         if isinstance(data, Counts):
             if weights is not None:
                 raise TypeError("weights= applies to rows, not Counts; pass it to count()")
             flat(data).check_whole_rows()
             return log_likelihood(self._cells_of(flat(data)), self._flat.cells)
+        from bncount.models.log_prob import total_log_prob
+
         policies = "sum", "drop", "raise"
         reading = Reading(
             self._flat.nodes, self._flat.states, weights, missing, unknown, progress, policies
