@@ -12,6 +12,7 @@ from pgmpy import readwrite
 from timing import in_new_process, once, print_machine, print_table, race
 
 import bncount as bn
+from bncount.core.table import aligned
 from bncount.interop import from_pgmpy, from_pyagrum
 
 PGMPY_READERS = {
@@ -19,15 +20,15 @@ PGMPY_READERS = {
     ".bifxml": readwrite.XMLBIFReader,
     ".xdsl": readwrite.XDSLReader,
 }
-FIRST_CALL = "import timing, bncount as bn; print(timing.once(lambda: bn.load({!r}))[0])"
+FIRST_CALL = "import timing; from bncount import load; print(timing.once(lambda: load({!r}))[0])"
 
 
 def check(found, model):
     """pyAgrum reads BIF and NET in single precision."""
     assert found.graph == model.graph
     for node in model.graph.nodes:
-        aligned = found[node]._aligned(model[node].states)
-        np.testing.assert_allclose(aligned, model[node].values, atol=1e-6)
+        values = aligned(found[node], model[node].states)
+        np.testing.assert_allclose(values, model[node].values, atol=1e-6)
 
 
 def measure(path, model):
