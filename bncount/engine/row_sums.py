@@ -23,36 +23,44 @@ from bncount.kernels.program import program_on
 _MOST_GROUP_CELLS = 2**14  # float64 tables leave the cache sooner than counts do
 
 _Step = tuple[Task, Any]  # a panel over some rows, and its tables on the device
+_Run = tuple[list[_Step], np.ndarray]  # all panels over the same rows, and their batch's sums
 
 
-def row_sums(
-    batches: Iterable[Batch], layout: Layout, cells: np.ndarray, names: Sequence[Name]
-) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Yield each batch with its sums. A row with a missing cell gets NaN."""
-    default = schedule.default_device()
-    variables = frozenset(range(len(layout.sizes)))
+class RowSums:
+    """Keeps the fused tables of its last plan, which are slow to build for a wide network."""
 
-    def runs() -> Iterator[tuple[list[_Step], np.ndarray]]:
-        planned, steps, rows = None, [], 0
+    def __init__(self, layout: Layout, cells: np.ndarray, names: Sequence[Name]) -> None:
+        self._layout, self._cells, self._names = layout, cells, names
+        self._last: tuple[Any, list[_Step]] = None, []
+
+    def of(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Yield each batch with its sums. A row with a missing cell gets NaN."""
+        for span, sums in parallel_map(_sum_run, self._runs(batches, schedule.default_device())):
+            if span.stop == span.batch.rows:
+                yield span.batch, sums
+
+    def _runs(self, batches: Iterable[Batch], default: Any) -> Iterator[_Run]:
+        rows = 0
         for batch in batches:
             rows += batch.rows
-            device = batch.device or schedule.device_for(default, batch.rows * len(names))
-            wanted = min(schedule.group_cells(rows), _MOST_GROUP_CELLS), device
-            if wanted != planned:
-                planned = wanted
-                panels = plan_panels(layout, wanted[0], 1, schedule.tuning_for(device))
-                tables = parallel_map(_on_device(layout, cells, device), list(panels))
-                steps = [
-                    (Task(panel, (), [], names, layout.sizes, variables, device, True), table)
-                    for panel, table in zip(panels, tables, strict=True)
-                ]
+            device = batch.device or schedule.device_for(default, batch.rows * len(self._names))
+            steps = self._steps(min(schedule.group_cells(rows), _MOST_GROUP_CELLS), device)
             sums = np.empty(batch.rows)
             for spans in cut([Span(batch, 0, batch.rows)], _run_rows(batch, steps)):
                 yield [(replace(task, spans=spans), table) for task, table in steps], sums
 
-    for span, sums in parallel_map(_sum_run, runs()):
-        if span.stop == span.batch.rows:
-            yield span.batch, sums
+    def _steps(self, group_cells: int, device: Any) -> list[_Step]:
+        layout, tuning, (planned, steps) = self._layout, schedule.tuning_for(device), self._last
+        if planned != (wanted := (group_cells, device, tuning)):
+            panels = plan_panels(layout, group_cells, 1, tuning)
+            tables = parallel_map(_on_device(layout, self._cells, device), list(panels))
+            gaps = frozenset(range(len(layout.sizes)))
+            steps = [
+                (Task(panel, (), [], self._names, layout.sizes, gaps, device, True), table)
+                for panel, table in zip(panels, tables, strict=True)
+            ]
+            self._last = wanted, steps
+        return steps
 
 
 def _run_rows(batch: Batch, steps: list[_Step]) -> int:
@@ -64,16 +72,14 @@ def _run_rows(batch: Batch, steps: list[_Step]) -> int:
     return min(most, -(-batch.rows // (core_count() * tile)) * tile)
 
 
-def _sum_run(run: tuple[list[_Step], np.ndarray]) -> tuple[Span, np.ndarray]:
+def _sum_run(run: _Run) -> tuple[Span, np.ndarray]:
     steps, out = run
     [span] = steps[0][0].spans
     sums: Any = None
-    on_host, rows = span.batch.device is None, span.stop - span.start
+    held, rows = host_rows if span.batch.device is None else device_rows, span.stop - span.start
     with computing_on(steps[0][0].device):
         for task, tables in steps:
-            [(codes, weights, tiles, tile, first)] = (host_rows if on_host else device_rows).blocks(
-                task
-            )
+            [(codes, weights, tiles, tile, first)] = held.blocks(task)
             program, shape = program_on(task.panel, task.device)
             sums = _zeros(len(weights), tiles * tile, task.device) if sums is None else sums
             sums = gather_block(

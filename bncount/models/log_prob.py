@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from bncount.data.coding.coded import code_dtype
 from bncount.data.device.chunks import on_host
 from bncount.data.reading import Reading
 from bncount.data.sources.dataset import Dataset, has_gaps
-from bncount.engine.row_sums import row_sums
+from bncount.engine.row_sums import RowSums
 from bncount.inference.blocks import log_evidence
 from bncount.inference.pruning import needed_tables
 from bncount.inference.undirected import every_table
@@ -26,6 +27,10 @@ from bncount.passes.family_tables import FamilyTables
 from bncount.passes.reduce import Statistic, each_batch, reduce
 
 _GAP_CELLS = 2**26  # of the rows whose gaps are summed out in one call
+_MOST_KEPT_CELLS = 2**21
+
+# A pipeline scores batch after batch with one model. Keeping only one bounds the memory.
+_last_scored: WeakKeyDictionary[FlatTables, RowSums] = WeakKeyDictionary()
 
 
 def log_prob(model: FlatTables, data: Any, unknown: str, progress: bool | None) -> np.ndarray:
@@ -84,12 +89,21 @@ def weighted_total(logs: np.ndarray, weights: Any) -> float:
     return float((np.where(weights > 0, logs, 0) * weights).sum())  # 0 x -inf is 0
 
 
+def _sums_of_logs(model: FlatTables) -> RowSums:
+    if (sums := _last_scored.get(model)) is None:
+        with np.errstate(divide="ignore"):
+            log_cells = np.log(model.cells)
+        log_cells[: model.layout.offsets[1]] -= model.log_total  # each row has one of these cells
+        sums = RowSums(model.layout, log_cells, model.nodes)
+        if len(log_cells) <= _MOST_KEPT_CELLS:
+            _last_scored.clear()
+            _last_scored[model] = sums
+    return sums
+
+
 def _scored(model: FlatTables, batches: Iterator[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
-    with np.errstate(divide="ignore"):
-        log_cells = np.log(model.cells)
-    log_cells[: model.layout.offsets[1]] -= model.log_total  # each row has one of these cells
     done = 0
-    for batch, logs in row_sums(batches, model.layout, log_cells, model.nodes):
+    for batch, logs in _sums_of_logs(model).of(batches):
         if any(column.gaps for column in batch.columns):
             _sum_gaps_out(model, batch, logs, done)
         done += batch.rows

@@ -1,7 +1,9 @@
 """Row scores, against the tables themselves and against enumeration."""
 
+import gc
 import itertools
 import pickle
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -180,3 +182,13 @@ def test_a_used_model_pickles_small():
     size = len(pickle.dumps(GARDEN))
     GARDEN.log_prob(GARDEN.sample(10, seed=0))
     assert len(pickle.dumps(GARDEN)) < size + 100
+
+
+def test_models_that_take_turns_keep_their_own_tables_and_can_be_freed():
+    rows, models = xy("a0 b1"), [bn.fit(XY, xy(text)) for text in ("a0 b1", "a0 a0 a0 b1")]
+    for turn in 0, 1, 1, 0:
+        expected = [[0.5, 0.5], [0.75, 0.25]][turn]
+        np.testing.assert_allclose(np.exp(models[turn].log_prob(rows)), expected)
+    last = weakref.ref(flat(models.pop(0)))
+    gc.collect()
+    assert last() is None
