@@ -8,6 +8,7 @@ import numpy as np
 
 from bncount.core.layout import Family
 from bncount.core.limits import MOST_AXES
+from bncount.core.packing import runs_within
 from bncount.core.reindex import Moves
 from bncount.data.batches import Batch
 from bncount.data.coding.coded import Column, move_codes
@@ -68,7 +69,10 @@ class CodeMatrix:
         return keys, bound
 
     def tally(self, keys: np.ndarray, bound: int) -> np.ndarray:
-        """The count of each key that occurs."""
+        """The count of each key that occurs.
+
+        Unlike the other counters it needs no table, so `bound` may be far past any memory.
+        """
         if bound > 4 * len(self) + 1024:
             if self.weights is None:
                 return np.unique(keys, return_counts=True)[1]
@@ -113,27 +117,13 @@ def joined(parts: Sequence[CodeMatrix]) -> CodeMatrix:
     return CodeMatrix(codes, sizes, np.concatenate(weights))
 
 
-def _runs_within(sizes: Sequence[int], variables: Iterable[int], cells: int) -> list[list[int]]:
-    """Cut `variables` into runs whose joint table has at most `cells` cells, or one variable."""
-    runs: list[list[int]] = []
-    room = 0
-    for v in variables:
-        if sizes[v] > room:
-            runs.append([])
-            room = cells
-        runs[-1].append(v)
-        room //= sizes[v]
-    return runs
-
-
 def collapsed(rows: CodeMatrix) -> CodeMatrix:
     """Turn repeated rows into weights, if that saves a third of them."""
     is_narrow = len(rows.sizes) < MOST_AXES and math.prod(rows.sizes) <= _TABLE_CELLS
     if is_narrow and len(rows) >= 4 * _TABLE_CELLS:
         return rows_of(*rows.tables([tuple(range(len(rows.sizes)))]))
-    words = [
-        rows.keys(run)[0] for run in _runs_within(rows.sizes, range(len(rows.sizes)), 2**16 - 1)
-    ]
+    runs = runs_within(np.log(rows.sizes), math.log(2**16 - 1))
+    words = [rows.keys(range(run.start, run.stop))[0] for run in runs]
     # With its position in the low bits of a row's hash, a plain sort does the work of the far
     # slower argsort. A collision only leaves some repeats apart.
     hashes = np.zeros(len(rows), np.uint64)

@@ -18,21 +18,17 @@ from bncount.kernels.keyed import TILE, count_keyed
 MOST_KEYS = 2**16
 
 _BLOCK = 2**20  # rows in each call. Sums do not depend on the cores, since this does not.
-_FEW_ROWS = 2**17  # below this, a call of the kernel costs more than it saves over NumPy
 
 
 class KeyedRows:
     """Each of `columns` has codes below `size`, which is at most 256."""
 
     def __init__(self, columns: list[np.ndarray], size: int, weights: np.ndarray | None) -> None:
-        self.columns, self._size, self._weights = columns, size, weights
-        self._rows = rows = len(columns[0]) if columns else 0
-        if rows >= _FEW_ROWS:
-            self._padded = rows + -rows % TILE
-            self._codes = self._staged(columns, np.uint8)
-            self._keys = self._staged([0], np.uint16)
-            self._padded_weights = self._staged([1 if weights is None else weights], np.float64)
-            self.columns = [self._codes[c * self._padded :][:rows] for c in range(len(columns))]
+        self._count, self._size, self._rows = len(columns), size, len(columns[0])
+        self._padded = self._rows + -self._rows % TILE
+        self._codes = self._staged(columns, np.uint8)
+        self._keys = self._staged([0], np.uint16)
+        self._padded_weights = self._staged([1 if weights is None else weights], np.float64)
 
     def _staged(self, columns: list, dtype: type) -> np.ndarray:
         """End to end, with room for a whole block to start at any tile. Padding weighs nothing."""
@@ -52,12 +48,7 @@ class KeyedRows:
 
         `finish` must be linear, since it is applied to each block and the results are added.
         """
-        chosen, used = range(first, len(self.columns)), bound * self._size
-        if self._rows < _FEW_ROWS:
-            offsets = keys * np.intp(self._size)
-            tables = (np.bincount(offsets + self.columns[c], self._weights, used) for c in chosen)
-            return [finish(c, t.reshape(bound, -1)) for c, t in zip(chosen, tables, strict=True)]
-
+        chosen, used = range(first, self._count), bound * self._size
         self._keys[: self._rows] = keys
         cells = next(4**power for power in range(8, 13) if 4**power >= used)  # each compiles anew
 

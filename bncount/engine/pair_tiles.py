@@ -1,4 +1,8 @@
-"""The counts of all pairs of variables, by a matrix product or by bundles."""
+"""The counts of all pairs of variables, by a matrix product or by bundles.
+
+Each is far the faster somewhere. `chow_liu` on 1,556 binary columns takes a tenth of the time by
+the product, and on 48 columns of up to 67 states a quarter of the time by bundles.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

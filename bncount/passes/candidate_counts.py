@@ -7,11 +7,13 @@ import numpy as np
 from bncount.core.labels import Name
 from bncount.core.layout import Family, Layout, flatten, shared_layout
 from bncount.core.limits import MOST_AXES
+from bncount.core.packing import runs_within
 from bncount.core.reindex import Moves, add_earlier, reindex
 from bncount.engine.code_matrix import CodeMatrix, Store, joined, rows_of
 from bncount.passes.rounds import InRounds
 
 _MOST_CELLS = 2**22  # in a table that is kept between rounds, or in the tables of one share
+_PLAN_CELLS = 256  # take about as much memory as a family's place in the plan
 
 
 class CandidateCounts(InRounds):
@@ -115,11 +117,7 @@ class CandidateCounts(InRounds):
         huge = huge.union(*also_huge)
         return [f for f in range(len(cells)) if f not in huge], tuple(sorted(huge))
 
-    def _shares(self, chosen: list[int]) -> Iterator[list[int]]:
-        cells, share, room = shared_layout(self._families, self.sizes).cells, [], _MOST_CELLS
-        for f in chosen:
-            share.append(f)
-            room -= cells[f] + 256  # for its place in the plan
-            if room < 0 or f == chosen[-1]:
-                yield share
-                share, room = [], _MOST_CELLS
+    def _shares(self, chosen: list[int]) -> list[list[int]]:
+        cells = shared_layout(self._families, self.sizes).cells
+        costs = [cells[f] + _PLAN_CELLS for f in chosen]
+        return [chosen[run] for run in runs_within(costs, _MOST_CELLS)]

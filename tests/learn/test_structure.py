@@ -23,8 +23,8 @@ from structure_helpers import (
 )
 
 import bncount as bn
+from bncount.engine import bundles, keyed_rows
 from bncount.engine import code_matrix as rows
-from bncount.engine import keyed_rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
 from bncount.learn.structure import pair_terms as pairs
 from bncount.passes import distinct_rows
@@ -207,7 +207,7 @@ def test_the_kernel_and_collapsed_rows_change_nothing(weighted):
     weights = np.arange(40_000) % 5 / 2 if weighted else None
     with setting((distinct_rows, "_LEAST_COLLAPSED", math.inf)):
         expected = hill_climb(data, weights=weights)
-        with setting((keyed_rows, "_FEW_ROWS", 0), (keyed_rows, "_BLOCK", 2**14)):
+        with setting((bundles, "_FEW_ROWS", 0), (keyed_rows, "_BLOCK", 2**14)):
             assert hill_climb(data, weights=weights) == expected
     assert hill_climb(data, weights=weights) == expected
 
