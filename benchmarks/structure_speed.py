@@ -1,4 +1,4 @@
-"""Times structure learning beside pyAgrum, pgmpy and NumPy, and compares what they find."""
+"""Times structure learning beside PyBNesian, pyAgrum, pgmpy and NumPy, and compares results."""
 
 import argparse
 import logging
@@ -19,6 +19,7 @@ from timing import CORES, once, print_machine, print_table, race
 import bncount as bn
 from bncount.learn import chow_liu, hill_climb, score_families
 
+CLIMBERS = ["PyBNesian", "pyAgrum"]
 PGMPY_CELLS = 4e7  # pairs x (rows + a pair's fixed cost), which takes it a few seconds
 
 
@@ -40,29 +41,56 @@ def pyagrum_climber(network, codes):
     return lambda: bn.Graph([(name(a), name(b)) for a, b in learner.learnDAG().arcs()], nodes=codes)
 
 
-def climbing(network, rows, shuffle):
+def pybnesian_climber(frame):
+    """Its search by BIC, which runs on one thread, and its own score of a graph."""
+    import pybnesian
+
+    labels = pa.dictionary(pa.int8(), pa.string())  # it refuses large_string
+    schema = pa.schema([(node, labels) for node in frame])
+    batch = pa.RecordBatch.from_pandas(frame, preserve_index=False).cast(schema)
+
+    def climb():
+        kind = pybnesian.DiscreteBNType()
+        found = pybnesian.hc(batch, bn_type=kind, score="bic", operators=["arcs"])
+        return bn.Graph(found.arcs(), nodes=list(frame))
+
+    def score(graph):
+        return pybnesian.BIC(batch).score(pybnesian.DiscreteBN(list(frame), list(graph.edges)))
+
+    return climb, score
+
+
+def climbing(network, rows, shuffle, rivals):
     codes = network.draw(rows)
     if shuffle:  # model files tend to list parents first, which helps whoever breaks ties that way
         codes = {
             node: codes[node] for node in np.random.default_rng(0).permutation(list(codes)).tolist()
         }
     frame = labelled(network, codes)
-    calls = {"bncount": lambda: hill_climb(frame), "pyAgrum": pyagrum_climber(network, codes)}
-    first, ours = once(calls["bncount"])
-    slow, theirs = once(calls["pyAgrum"])
-    seconds = (
-        race(calls) if slow < 1 else race({"bncount": calls["bncount"]}, 3) | {"pyAgrum": slow}
-    )
-    ours, theirs = (bn.count(graph, frame).score("bic") for graph in (ours, theirs))
-    return {
+    calls, their_score = {"bncount": lambda: hill_climb(frame)}, None
+    if "PyBNesian" in rivals:
+        calls["PyBNesian"], their_score = pybnesian_climber(frame)
+    if "pyAgrum" in rivals:
+        calls["pyAgrum"] = pyagrum_climber(network, codes)
+
+    first, scores = {}, {}
+    for name, call in calls.items():
+        first[name], graph = once(call)
+        scores[name] = bn.count(graph, frame).score("bic")
+        if their_score:
+            np.testing.assert_allclose(their_score(graph), scores[name], rtol=1e-9)
+    quick = {name: call for name, call in calls.items() if name == "bncount" or first[name] < 1}
+    seconds = first | race(quick, 3)
+    found = {
         "network": network.name,
         "rows": rows,
-        "first call, s": first,
+        "first call, s": first["bncount"],
         "warm, s": seconds["bncount"],
-        "pyAgrum, s": seconds["pyAgrum"],
-        "x pyAgrum": seconds["pyAgrum"] / seconds["bncount"],
-        "BIC above pyAgrum's": f"{(ours - theirs) / abs(theirs):+.2%}",
     }
+    for name in rivals:
+        found[f"x {name}"] = seconds[name] / seconds["bncount"]
+        found[f"BIC above {name}'s"] = f"{1 - scores['bncount'] / scores[name]:+.2%}"
+    return found
 
 
 def one_hot_product(array, size):
@@ -152,6 +180,7 @@ def main():
         "networks", nargs="*", default=["random:30"], help="BIF files or random:NODES"
     )
     parser.add_argument("--rows", type=int, nargs="*", default=[1_000_000, 5_000])
+    parser.add_argument("--climbers", nargs="*", choices=CLIMBERS, default=CLIMBERS)
     parser.add_argument("--shuffle", action="store_true", help="put the columns in random order")
     parser.add_argument(
         "--tables", type=Path, nargs="*", default=[], help="CSVs of codes, with no header"
@@ -159,11 +188,15 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     logging.getLogger("pgmpy").disabled = True
-    print_machine("jax", "numpy", "duckdb", "pgmpy", "pyagrum")
+    print_machine("jax", "numpy", "duckdb", "pgmpy", "pyagrum", "pybnesian")
 
     networks = [load_network(spec) for spec in options.networks]
     if options.rows:
-        found = [climbing(n, rows, options.shuffle) for rows in options.rows for n in networks]
+        found = [
+            climbing(n, rows, options.shuffle, options.climbers)
+            for rows in options.rows
+            for n in networks
+        ]
         print_table("hill_climb", found)
         print_table("score_families", [candidates(networks[0], rows) for rows in options.rows])
     if options.tables:
