@@ -1,87 +1,172 @@
-"""Counts a key against every variable at once."""
+"""Counts keys against every variable at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bncount.core.layout import strides_of
 from bncount.core.memory import slices_of
+from bncount.core.packing import runs_within
+from bncount.core.parallel import core_count, parallel_map
 from bncount.engine.code_matrix import CodeMatrix
-from bncount.engine.keyed_rows import KeyedRows
+from bncount.engine.keyed_rows import FewKeyedRows, KeyedRows, table_cells
 from bncount.kernels.cover import pack
+from bncount.kernels.keyed import TILE
 
 MOST_STATES = 256  # of a variable in a bundle
 
-# Larger products wake the threads of BLAS, which then spin on the cores that the engine needs.
-_ONE_THREAD_PRODUCT = 2**18
-_RUN_CELLS = 2**15  # that stay in cache
-_FEW_ROWS = 2**17  # below this, a call of the kernel costs more than it saves over NumPy
+# An update adds one row to the table of one bundle.
+_FEW_UPDATES = 2**19  # for each key. Below this, the kernel does not repay its compilation.
+_NUMPY_UPDATES = 2**16  # in each call of NumPy, so that they stay in cache
+_LEAST_UPDATES, _MOST_UPDATES = 2**18, 2**23  # in each call of the kernel
+_GOOD_UPDATES = 2**21  # beside which a call's time with the GIL is small
 
 
 def bundle_members(sizes: Sequence[int], cells: int) -> list[list[int]]:
     """Pack the variables into few bundles, each with at most `cells` codes or one variable."""
     narrow = [v for v, size in enumerate(sizes) if size <= MOST_STATES]
-    cells = max([cells, *(sizes[v] for v in narrow)])
     costs = [math.log(max(size, 2), cells) for size in sizes]
     bins = pack([(v,) for v in narrow], costs, [0.0] * len(narrow))
     return [[narrow[position] for position in positions] for positions in bins]
 
 
+def keys_at_once(rows: CodeMatrix) -> int:
+    """About how many keys it takes to give each core a good task."""
+    updates = len(rows) * sum(min(math.log(size, MOST_STATES), 1) for size in rows.sizes)
+    return math.ceil(core_count() * _GOOD_UPDATES / updates) if updates >= _FEW_UPDATES else 1
+
+
+class Key(NamedTuple):
+    """A number below `bound` for each row, to count against the bundles from `first` on."""
+
+    values: np.ndarray
+    bound: int
+    first: int = 0
+
+
+class _Task(NamedTuple):
+    keys: Any
+    bundles: slice
+    rows: slice
+    counts: np.ndarray  # of the key, against all the bundles
+    own: np.ndarray  # the task's slots in those
+
+
 class Bundles:
-    """The rows with several variables packed into each column, which then has `cells` codes.
+    """The rows with several variables packed into each column, of about `cells` codes.
 
     One update counts a key against all the variables of a bundle. The counts come by *slot*:
-    slot `s` of bundle `b` is the state `state[b, s]` of the variable `owner[b, s]`. Spare slots
-    have the owner -1 and no counts.
+    slot `s` is the state `state[s]` of the variable `owner[s]`. The slots of bundle `b` start at
+    `first_slot[b]`. Variables with over `MOST_STATES` states have none.
     """
 
-    def __init__(self, rows: CodeMatrix, members: list[list[int]]) -> None:
+    def __init__(self, rows: CodeMatrix, cells: int) -> None:
+        members = bundle_members(rows.sizes, cells)
         shapes = [[rows.sizes[v] for v in variables] for variables in members]
-        packed = [rows.keys(variables) for variables in members]
-        self.cells = max((bound for _, bound in packed), default=1)
-        self._weights, self._keyed = rows.weights, None
-        self.codes = np.array([keys for keys, _ in packed], np.uint8)
-        if len(rows) >= _FEW_ROWS and members:
-            self._keyed = KeyedRows(list(self.codes), self.cells, rows.weights)
-        slots = max(map(sum, shapes), default=1)
-        self.owner = np.full((len(members), slots), -1)
-        self.state = np.zeros_like(self.owner)
-        self.in_slot = np.zeros((len(members), self.cells, slots))
-        for b, shape in enumerate(shapes):
-            starts, used = np.cumsum(shape) - shape, sum(shape)
-            self.owner[b, :used] = np.repeat(members[b], shape)
-            self.state[b, :used] = np.arange(used) - np.repeat(starts, shape)
-            states = np.indices(shape).reshape(len(shape), -1)
-            self.in_slot[b, np.arange(states.shape[1]), states + starts[:, None]] = 1
+        self.widths = list(map(math.prod, shapes))
+        self._first_code = np.cumsum([0, *self.widths])
+        self.first_slot = np.cumsum([0, *map(sum, shapes)]).tolist()
+        variables = np.array([v for own in members for v in own], np.intp)
+        owners, self.state = _ranges(np.array(rows.sizes)[variables])
+        self.owner = variables[owners]
+        self._in_slot = _in_slot(shapes)
+        self._blocks: dict[tuple[int, int], Any] = {}
+        self._cuts: dict[tuple[int, int, int], list[tuple[slice, slice]]] = {}
 
-    def counts(self, keys: np.ndarray, bound: int, first: int = 0) -> np.ndarray:
-        """Return `[bundle, key, slot]`, for the bundles from `first` on."""
-        if self._keyed is None:
-            return self._counts_of_few_rows(keys, bound, first)
-        step = max(_ONE_THREAD_PRODUCT // self.in_slot[0].size, 1)
+        self._rows, self._is_large = len(rows), len(rows) * len(members) >= _FEW_UPDATES
+        counter = KeyedRows if self._is_large else FewKeyedRows
+        self._counter = counter(len(rows), self._first_code, rows.weights)
+        self.codes = self._counter.codes
 
-        def by_slot(bundle: int, table: np.ndarray) -> np.ndarray:
-            if bound <= step:
-                return table @ self.in_slot[bundle]
-            return np.vstack(
-                [table[part] @ self.in_slot[bundle] for part in slices_of(bound, step)]
-            )
+        def fill(bundle: int) -> None:
+            self.codes[bundle] = rows.keys(members[bundle])[0]
 
-        return np.array(self._keyed.map_tables(keys, bound, first, by_slot))
+        list(parallel_map(fill, range(len(members)), rows.is_long))
 
-    def _counts_of_few_rows(self, keys: np.ndarray, bound: int, first: int) -> np.ndarray:
-        """Count in NumPy, which makes a search of 5,000 rows four times as fast as the kernel."""
-        size = bound * self.cells
-        most = max(_RUN_CELLS // max(size, len(keys)), 1)  # bundles in each call
-        offsets = keys * np.intp(self.cells) + np.arange(most)[:, None] * size
-        weights = None if self._weights is None else np.tile(self._weights, most)
-        codes, in_slot = self.codes[first:], self.in_slot[first:]
-        # With the keys outermost in memory, sums over them run along long rows.
-        counts = np.empty((bound, len(codes), in_slot.shape[-1])).swapaxes(0, 1)
-        for run in slices_of(len(codes), most):
-            length = run.stop - run.start
-            cells = (offsets[:length] + codes[run]).ravel()
-            amounts = None if weights is None else weights[: len(cells)]
-            tables = np.bincount(cells, amounts, length * size).astype(np.float64)
-            np.matmul(tables.reshape(length, bound, -1), in_slot[run], out=counts[run])
-        return counts
+    def in_slot(self, bundles: slice) -> Any:
+        """The sparse matrix that sums the codes of some bundles into their slots."""
+        first, end = bundles.start, bundles.stop
+        if (first, end) not in self._blocks:
+            slots, codes = self.first_slot, self._first_code
+            block = self._in_slot[slots[first] : slots[end], codes[first] : codes[end]]
+            self._blocks[first, end] = block
+        return self._blocks[first, end]
+
+    def counts(self, keys: Sequence[Key]) -> Iterator[np.ndarray]:
+        """Yield `[key, slot]` for each key."""
+
+        def tasks() -> Iterator[_Task]:
+            for values, bound, first in keys:
+                staged, start = self._counter.staged(values), self.first_slot[first]
+                counts = np.empty((bound, len(self.owner) - start))
+                for bundles, rows in self.cut(bound, first, len(keys)):
+                    slots = (
+                        self.first_slot[bundles.start] - start,
+                        self.first_slot[bundles.stop] - start,
+                    )
+                    yield _Task(staged, bundles, rows, counts, counts[:, slice(*slots)])
+
+        def run(task: _Task) -> tuple[_Task, np.ndarray]:
+            table = self._counter.table(task.keys, len(task.counts), task.bundles, task.rows)
+            part = (self.in_slot(task.bundles) @ table).T
+            if task.rows.start == 0:  # later rows are added in order, by the caller's thread
+                task.own[...] = part
+            return task, part
+
+        for task, part in parallel_map(run, tasks(), self._is_large):
+            if task.rows.start:
+                task.own[...] += part
+            if task.bundles.stop == len(self.codes) and task.rows.stop == self._rows:
+                yield task.counts
+
+    def cut(self, bound: int, first: int, keys: int) -> list[tuple[slice, slice]]:
+        """Cut the work of one among `keys` keys into tasks: runs of bundles, and of rows."""
+        if (found := self._cuts.get((bound, first, keys))) is not None:
+            return found
+        widths, updates = self.widths[first:], _NUMPY_UPDATES
+        room = table_cells(bound * max(widths)) // bound
+        if self._is_large:
+            share = len(widths) * self._rows // -(-core_count() // keys)
+            updates = min(max(share, _LEAST_UPDATES), _MOST_UPDATES)
+        found, tiles = [], -(-self._rows // TILE)
+        for run in runs_within(widths, room):
+            bundles = run.stop - run.start
+            tasks = max(round(bundles * self._rows / updates), 1)
+            # A task clears and sums its own table, so it needs more rows than that has cells.
+            parts = min(-(-tasks // bundles), max(self._rows // (bound * max(widths)), 1))
+            found += [
+                (
+                    slice(first + run.start + own.start, first + run.start + own.stop),
+                    slice(part.start * TILE, min(part.stop * TILE, self._rows)),
+                )
+                for own in slices_of(bundles, -(-bundles // tasks))
+                for part in slices_of(tiles, -(-tiles // parts))
+            ]
+        self._cuts[bound, first, keys] = found
+        return found
+
+
+def _ranges(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ranges of these lengths, end to end: the range of each item, and its place there."""
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    return owners, np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+
+
+def _in_slot(shapes: list[list[int]]) -> Any:
+    """A sparse `[slot, code]` with a 1 wherever the code has the slot's state."""
+    from scipy.sparse import csr_array  # slow to import, and needed only here
+
+    fields, slots, codes = [], 0, 0
+    for shape in shapes:
+        width = math.prod(shape)
+        for size, stride in zip(shape, strides_of(shape), strict=True):
+            fields.append((width, size, stride, slots, codes))
+            slots += size
+        codes += width
+    by_variable = np.array(fields, np.intp).reshape(-1, 5).T
+    variable, code = _ranges(by_variable[0])
+    sizes, strides, first_slot, first_code = by_variable[1:, variable]
+    ones = first_slot + code // strides % sizes, first_code + code
+    return csr_array((np.ones(len(code)), ones), (slots, codes))

@@ -8,7 +8,9 @@ import numpy as np
 
 from bncount.core.layout import Family
 from bncount.core.limits import MOST_AXES
+from bncount.core.memory import slices_of
 from bncount.core.packing import runs_within
+from bncount.core.parallel import parallel_map
 from bncount.core.reindex import Moves
 from bncount.data.batches import Batch
 from bncount.data.coding.coded import Column, move_codes
@@ -17,6 +19,8 @@ from bncount.engine.totals import count_families
 MOST_BYTES = 2**31  # of the rows, or of the table of all pairs, that a search holds
 
 _TABLE_CELLS = 2**18  # up to which one table of all variables beats sorting the rows
+_LONG_ROWS = 2**17
+_TASK_CELLS = 2**19
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
@@ -33,9 +37,21 @@ class CodeMatrix:
     def nbytes(self) -> int:
         return self.codes.nbytes + (0 if self.weights is None else self.weights.nbytes)
 
+    @property
+    def is_long(self) -> bool:
+        """Whether a few NumPy calls on a column are worth a thread."""
+        return len(self) >= _LONG_ROWS
+
     def take(self, positions: np.ndarray) -> "CodeMatrix":
+        codes = np.empty((len(self.codes), len(positions)), self.codes.dtype)
+
+        def fill(run: slice) -> None:
+            self.codes[run].take(positions, 1, codes[run], "clip")  # "raise" would copy `out`
+
+        runs = slices_of(len(codes), max(_TASK_CELLS // max(len(positions), 1), 1))
+        list(parallel_map(fill, list(runs)))
         weights = None if self.weights is None else self.weights.take(positions)
-        return CodeMatrix(self.codes.take(positions, axis=1), self.sizes, weights)
+        return CodeMatrix(codes, self.sizes, weights)
 
     def of(self, variables: Sequence[int]) -> "CodeMatrix":
         sizes = tuple(self.sizes[v] for v in variables)
@@ -51,19 +67,23 @@ class CodeMatrix:
                 move_codes(column, move, gaps=False)
         return CodeMatrix(codes, tuple(sizes), self.weights)
 
-    def keys(self, variables: Iterable[int]) -> tuple[np.ndarray, int]:
+    def keys(self, variables: Sequence[int]) -> tuple[np.ndarray, int]:
         """Number each row's setting of `variables`, and give a bound on those numbers.
 
         They are the mixed-radix index, for as long as that fits in 63 bits.
         """
-        keys: np.ndarray = np.zeros(len(self), np.uint8)
-        bound = 1
-        for v in variables:
+        if not variables:
+            return np.zeros(len(self), np.uint8), 1
+        most = min(math.prod(self.sizes[v] for v in variables), 2**63)
+        keys, bound = (
+            self.codes[variables[0]].astype(np.min_scalar_type(most)),
+            self.sizes[variables[0]],
+        )
+        for v in variables[1:]:
             if bound * self.sizes[v] >= 2**63:
-                seen, keys = np.unique(keys, return_inverse=True)
-                bound = len(seen)
+                seen, numbers = np.unique(keys, return_inverse=True)
+                keys, bound = numbers.astype(np.uint64), len(seen)
             bound *= self.sizes[v]
-            keys = keys.astype(np.min_scalar_type(bound), copy=False)
             keys *= self.sizes[v]
             keys += self.codes[v]
         return keys, bound
@@ -123,7 +143,8 @@ def collapsed(rows: CodeMatrix) -> CodeMatrix:
     if is_narrow and len(rows) >= 4 * _TABLE_CELLS:
         return rows_of(*rows.tables([tuple(range(len(rows.sizes)))]))
     runs = runs_within(np.log(rows.sizes), math.log(2**16 - 1))
-    words = [rows.keys(range(run.start, run.stop))[0] for run in runs]
+    variables = [range(run.start, run.stop) for run in runs]
+    words = [word for word, _ in parallel_map(rows.keys, variables, rows.is_long)]
     # With its position in the low bits of a row's hash, a plain sort does the work of the far
     # slower argsort. A collision only leaves some repeats apart.
     hashes = np.zeros(len(rows), np.uint64)
@@ -138,9 +159,13 @@ def collapsed(rows: CodeMatrix) -> CodeMatrix:
     if 3 * np.count_nonzero(is_first) > 2 * len(rows):
         return rows
     order = (hashes & low).view(np.int64)
-    for word in words:
-        word = word.take(order)
-        is_first[1:] |= word[1:] != word[:-1]
+
+    def differs(word: np.ndarray) -> np.ndarray:
+        in_order = word.take(order)
+        return in_order[1:] != in_order[:-1]
+
+    for marked in parallel_map(differs, words, rows.is_long):
+        is_first[1:] |= marked
     starts = np.flatnonzero(is_first)
     if rows.weights is None:
         weights = np.diff(starts, append=len(rows)).astype(np.float64)

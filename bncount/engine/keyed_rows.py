@@ -1,70 +1,80 @@
-"""Columns that are staged once, and then counted against one key after another.
+"""Columns that are staged once, and then counted against one key after another."""
 
-`count_families` would plan and stage them anew for each key, which takes longer than counting.
-"""
+from typing import Any
 
-from collections.abc import Callable
-from functools import reduce
-from itertools import islice, product
-
+import jax
 import numpy as np
 
 from bncount.core.memory import scratch
-from bncount.core.parallel import parallel_map
 from bncount.data.device.columns import host_device
 from bncount.data.device.scope import computing_on
 from bncount.kernels.keyed import TILE, count_keyed
+from bncount.kernels.plan import padded_size
 
 MOST_KEYS = 2**16
 
-_BLOCK = 2**20  # rows in each call. Sums do not depend on the cores, since this does not.
+
+def table_cells(used: int) -> int:
+    """The size of the kernel's table. Each size compiles anew, so there are few."""
+    return next(4**power for power in range(8, 13) if 4**power >= used)
+
+
+class FewKeyedRows:
+    """Counts in NumPy. With no compiling and cheaper calls, it suits a small table far better.
+
+    Column `c` has the codes `starts[c]` to `starts[c + 1]`, and at most 256. The caller fills
+    `codes`, in which each column counts from 0.
+    """
+
+    def __init__(self, rows: int, starts: np.ndarray, weights: np.ndarray | None) -> None:
+        self.codes = np.empty((len(starts) - 1, rows), np.uint8)
+        self._starts, self._weights = starts.astype(np.uint32), weights
+
+    def staged(self, keys: np.ndarray) -> Any:
+        return keys.astype(np.uint32)
+
+    def table(self, keys: Any, bound: int, columns: slice, rows: slice) -> np.ndarray:
+        """Return `[code, key]` for some columns and rows. `keys` comes from `staged`."""
+        starts = self._starts[columns.start : columns.stop + 1] - self._starts[columns.start]
+        cells = self.codes[columns, rows] + starts[:-1, None]
+        cells *= bound
+        cells += keys[rows]
+        weights = None if self._weights is None else np.tile(self._weights[rows], len(cells))
+        return np.bincount(cells.ravel(), weights, int(starts[-1]) * bound).reshape(-1, bound)
 
 
 class KeyedRows:
-    """Each of `columns` has codes below `size`, which is at most 256."""
+    """The same, by a kernel, for runs of rows that start at a whole tile.
 
-    def __init__(self, columns: list[np.ndarray], size: int, weights: np.ndarray | None) -> None:
-        self._count, self._size, self._rows = len(columns), size, len(columns[0])
-        self._padded = self._rows + -self._rows % TILE
-        self._codes = self._staged(columns, np.uint8)
-        self._keys = self._staged([0], np.uint16)
-        self._padded_weights = self._staged([1 if weights is None else weights], np.float64)
+    `count_families` could do this too, but it plans and stages the columns anew for each key, and
+    holds the GIL for much of that.
+    """
 
-    def _staged(self, columns: list, dtype: type) -> np.ndarray:
-        """End to end, with room for a whole block to start at any tile. Padding weighs nothing."""
-        flat = scratch((len(columns) * self._padded + _BLOCK,), dtype)
-        for out, column in zip(flat[:-_BLOCK].reshape(len(columns), -1), columns, strict=True):
-            out[: self._rows], out[self._rows :] = column, 0
-        return flat
+    def __init__(self, rows: int, starts: np.ndarray, weights: np.ndarray | None) -> None:
+        self._rows, self._tiles, self._starts = rows, -(-rows // TILE), starts.tolist()
+        # Arrays of similar sizes share a compilation, and memory that is never touched is free.
+        length, self._length = self._tiles * TILE, padded_size(self._tiles * TILE, 2**20)
+        used = (len(starts) - 1) * length
+        codes = scratch((padded_size(used, 2**24),), np.uint8)
+        self.codes = codes[:used].reshape(-1, length)[:, :rows]
+        # Rows that pad the last tile weigh nothing, so their codes and keys may be anything.
+        padded_weights = scratch((self._length,), np.float64)
+        padded_weights[:rows], padded_weights[rows:length] = 1 if weights is None else weights, 0
+        self._arrays = codes, padded_weights, np.resize(starts, padded_size(len(starts), 2**10))
+        self._lent: Any = None
 
-    def map_tables(
-        self,
-        keys: np.ndarray,
-        bound: int,
-        first: int,
-        finish: Callable[[int, np.ndarray], np.ndarray],
-    ) -> list[np.ndarray]:
-        """Give `finish(position, table[key, code])` for each column from `first` on.
-
-        `finish` must be linear, since it is applied to each block and the results are added.
-        """
-        chosen, used = range(first, self._count), bound * self._size
-        self._keys[: self._rows] = keys
-        cells = next(4**power for power in range(8, 13) if 4**power >= used)  # each compiles anew
-
-        def count(job: tuple[int, int]) -> np.ndarray:
-            column, start = job
+    def staged(self, keys: np.ndarray) -> Any:
+        if self._lent is None:  # by now `codes` is filled
             with computing_on(host_device()):
-                table = count_keyed(
-                    self._keys[start:][:_BLOCK],
-                    self._codes[column * self._padded + start :][:_BLOCK],
-                    self._padded_weights[start:][:_BLOCK],
-                    np.uint32(self._size),
-                    np.uint32(min(self._padded - start, _BLOCK) // TILE),
-                    cells=cells,
-                )
-            return finish(column, np.asarray(table)[:used].reshape(bound, -1))
+                self._lent = jax.device_put(self._arrays)
+        padded = scratch((self._length,), np.uint16)
+        padded[: self._rows] = keys
+        return padded
 
-        starts = range(0, self._rows, _BLOCK)
-        counted = parallel_map(count, product(chosen, starts))
-        return [reduce(np.add, islice(counted, len(starts))) for _ in chosen]
+    def table(self, keys: Any, bound: int, columns: slice, rows: slice) -> np.ndarray:
+        used = (self._starts[columns.stop] - self._starts[columns.start]) * bound
+        tiles = rows.start // TILE, -(-rows.stop // TILE), self._tiles
+        numbers = np.array([bound, columns.start, columns.stop, *tiles], np.int64)
+        with computing_on(host_device()):
+            table = count_keyed(keys, *self._lent, numbers, cells=table_cells(used))
+        return np.asarray(table)[:used].reshape(-1, bound)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bncount.core.memory import slices_of
-from bncount.engine.bundles import MOST_STATES, Bundles, bundle_members
+from bncount.engine.bundles import MOST_STATES, Bundles, Key
 from bncount.engine.code_matrix import MOST_BYTES, CodeMatrix
 
 _GROUP_STATES = 512
@@ -122,15 +122,14 @@ def matrix_tiles(matrix: np.ndarray, starts: np.ndarray, groups: list[Group]) ->
 def add_pairs(matrix: np.ndarray, rows: CodeMatrix) -> None:
     """Count into a symmetric matrix that has a row and a column for each state of each variable."""
     starts = starts_of(rows.sizes)
-    bundles = Bundles(rows, bundle_members(rows.sizes, _bundle_cells(len(rows))))
-    used = bundles.owner >= 0
-    positions = starts[bundles.owner] + bundles.state
-    for b, codes in enumerate(bundles.codes):
-        counts = bundles.in_slot[b].T[used[b]] @ bundles.counts(codes, bundles.cells, b)
-        counts = counts.swapaxes(0, 1)[:, used[b:]]
-        own, others = positions[b, used[b]], positions[b:][used[b:]]
-        matrix[np.ix_(own, others)] += counts
-        matrix[np.ix_(others[len(own) :], own)] += counts[:, len(own) :].T
+    bundles = Bundles(rows, _bundle_cells(len(rows)))
+    positions, slot = starts[bundles.owner] + bundles.state, bundles.first_slot
+    keys = [Key(codes, bundles.widths[b], b) for b, codes in enumerate(bundles.codes)]
+    for b, by_code in enumerate(bundles.counts(keys)):
+        counts = bundles.in_slot(slice(b, b + 1)) @ by_code
+        own, later = positions[slot[b] : slot[b + 1]], positions[slot[b] :]
+        matrix[own[:, None], later] += counts
+        matrix[later[len(own) :, None], own] += counts[:, len(own) :].T
     wide = [v for v, size in enumerate(rows.sizes) if size > MOST_STATES]
     pairs = [(a, b) for a in wide for b in range(len(starts)) if a < b or b not in wide]
     for pair, table in zip(pairs, rows.tables(pairs) if pairs else [], strict=True):

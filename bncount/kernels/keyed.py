@@ -1,4 +1,4 @@
-"""The kernel of structure search: it counts one column against a key, where both already lie."""
+"""The kernel of structure search: it counts columns against a key, where they already lie."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from bncount.kernels.blocks import engine_jit, in_this_thread, tile_of
+from bncount.kernels.blocks import at, engine_jit, in_this_thread, tile_of
 from bncount.kernels.cells import flat_index, segment_add
 
 TILE = 2**13
@@ -18,16 +18,29 @@ def count_keyed(
     keys: jax.Array,
     codes: jax.Array,
     weights: jax.Array,
-    stride: jax.Array,
-    tiles: jax.Array,
+    starts: jax.Array,
+    numbers: jax.Array,
     *,
     cells: int,
 ) -> jax.Array:
-    """Sum the weights of the first `tiles * TILE` rows into the cells `key * stride + code`."""
+    """Sum the weights of some tiles into a `[code, key]` table for each of some columns.
 
-    def add_tile(number: jax.Array, totals: jax.Array) -> jax.Array:
-        key, code, weight = (tile_of(column, number, TILE) for column in (keys, codes, weights))
-        return segment_add(totals, flat_index(code.astype(jnp.uint32), [(key, stride)]), weight)
+    The codes of all columns are numbered end to end, with those of column `c` from `starts[c]`.
+    The scalars come as one array of `numbers`, since each argument hands the GIL over.
+    """
+    bound, first_column, end_column, first_tile, end_tile, column_tiles = jnp.unstack(numbers)
+    index_type = np.min_scalar_type(cells - 1)
+
+    def add_tile(tile: jax.Array, totals: jax.Array) -> jax.Array:
+        key, weight = tile_of(keys, tile, TILE).astype(index_type), tile_of(weights, tile, TILE)
+
+        def add_column(column: jax.Array, totals: jax.Array) -> jax.Array:
+            offset = (at(starts, column) - at(starts, first_column)) * bound
+            code = tile_of(codes, column * column_tiles + tile, TILE)
+            index = flat_index(key + offset.astype(index_type), [(code, bound)])
+            return segment_add(totals, index, weight)
+
+        return lax.fori_loop(first_column, end_column, add_column, totals)
 
     zeros = jnp.zeros(cells, weights.dtype)
-    return lax.fori_loop(np.uint32(0), in_this_thread(tiles), add_tile, zeros)
+    return lax.fori_loop(first_tile, in_this_thread(end_tile), add_tile, zeros)

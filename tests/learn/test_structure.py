@@ -23,7 +23,7 @@ from structure_helpers import (
 )
 
 import bncount as bn
-from bncount.engine import bundles, keyed_rows
+from bncount.engine import bundles
 from bncount.engine import code_matrix as rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
 from bncount.learn.structure import pair_terms as pairs
@@ -207,7 +207,7 @@ def test_the_kernel_and_collapsed_rows_change_nothing(weighted):
     weights = np.arange(40_000) % 5 / 2 if weighted else None
     with setting((distinct_rows, "_LEAST_COLLAPSED", math.inf)):
         expected = hill_climb(data, weights=weights)
-        with setting((bundles, "_FEW_ROWS", 0), (keyed_rows, "_BLOCK", 2**14)):
+        with setting((bundles, "_FEW_UPDATES", 0), (bundles, "_MOST_UPDATES", 2**14)):
             assert hill_climb(data, weights=weights) == expected
     assert hill_climb(data, weights=weights) == expected
 

@@ -68,13 +68,15 @@ def _turn_triangles(climber: Climber, turned: set[tuple[Family, Family]]) -> boo
         return climber.families[move.parent], climber.families[move.child]
 
     def candidates() -> Iterator[Move]:
-        arcs = climber.arcs
         for move in climber.reversals(-math.inf):
-            if len(turned) == len(arcs):
+            if len(turned) == len(climber.families):
                 return
             if move.gain < -climber.tolerance and families(move) not in turned:
-                around = [arcs[v] | arcs[:, v] for v in (move.parent, move.child)]
-                if (around[0] & around[1]).any():
+                around = [
+                    {*climber.families[v][:-1], *climber.children[v]}
+                    for v in (move.parent, move.child)
+                ]
+                if around[0] & around[1]:
                     turned.add(families(move))
                     yield move
 

@@ -1,0 +1,235 @@
+"""The score terms of a set of variables, joined with each other variable in turn.
+
+A family's score is the terms of all its variables, less those of its parents. So families with
+the same variables share their counts, and a set that lies within another needs no count of rows.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from bncount.core.memory import slices_of
+from bncount.core.parallel import parallel_map
+from bncount.engine.bundles import MOST_STATES, Bundles, Key, keys_at_once
+from bncount.engine.code_matrix import CodeMatrix
+from bncount.engine.keyed_rows import MOST_KEYS
+from bncount.learn.structure.pair_terms import PairTerms
+from bncount.models.scores import Scorer
+
+Variables = tuple[int, ...]  # sorted
+
+_MOST_CELLS = 2**25  # in the counts of one set, or in the terms that are kept
+_KEPT_CELLS = 2**23  # in the counts that are kept
+_RUN_CELLS = 2**15  # that stay in cache
+_THREADED_CELLS = 2**18
+_SMALL_BUNDLE = 16  # codes
+_MOST_GUESSES = 64
+
+
+class _Counts(NamedTuple):
+    """A set of variables, counted against each state of every variable that has slots."""
+
+    counts: np.ndarray  # [cell, slot]
+    owner: np.ndarray  # of each slot
+    cells: np.ndarray | None  # the mixed-radix index of each; None if all are there
+
+
+class SetTerms:
+    """`states` is the number of cells that each count sums: 1, or for parents, their child's."""
+
+    def __init__(self, rows: CodeMatrix, scorer: Scorer) -> None:
+        self._rows, self._scorer, self._sizes = rows, scorer, rows.sizes
+        self._log_sizes = np.log(rows.sizes)
+        self._wide = [v for v, size in enumerate(rows.sizes) if size > MOST_STATES]
+        self._slots = sum(size for size in rows.sizes if size <= MOST_STATES)
+        # With more keys, a set's counts are so empty that sorting the rows is faster.
+        most_cells = min(max(16 * len(rows) * len(rows.sizes), 2**16), _MOST_CELLS)
+        self._most_keys = min(most_cells // self._slots, MOST_KEYS) if self._slots else 0
+        # With more, it pays to give keys only to the cells that occur.
+        self._most_dense = min(
+            max(2 * len(rows), _RUN_CELLS) // (self._slots or 1), self._most_keys
+        )
+        self._large_bundle = min(max(len(rows) // 64, _SMALL_BUNDLE), MOST_STATES)
+        self._at_once = min(keys_at_once(rows), _MOST_GUESSES)
+        self._bundles: dict[int, Bundles] = {}
+        self._terms: dict[tuple[Variables, int], np.ndarray] = {}
+        self._counts: dict[Variables, _Counts] = {}  # the oldest first
+        self._kept_cells = 0
+        self._within: dict[Variables, Variables] = {}  # a counted set with one more variable
+
+    def count_pairs(self) -> None:
+        """Prepare all sets of one variable, several times faster than each in turn."""
+        pairs = PairTerms(self._sizes, 1, self._scorer)
+        pairs.add_rows(self._rows)
+        np.fill_diagonal(pairs.joint, pairs.singles())
+        self._terms |= {((v,), 1): terms for v, terms in enumerate(pairs.joint)}
+        for states in set(map(self._relevant, self._sizes)):
+            self._terms[(), states] = pairs.singles(states)
+
+    def prepare(self, sets: Iterable[Variables], guesses: Iterable[Variables]) -> None:
+        """Count the new sets together. Cores that they would leave idle count some `guesses`."""
+        if len(self._terms) * len(self._sizes) > _MOST_CELLS:
+            self._terms.clear()
+        new = list(dict.fromkeys(filter(self._is_new, sets)))
+        if not new:
+            return
+        if len(new) < self._at_once:
+            others = (guess for guess in _distinct(guesses, new) if self._is_new(guess))
+            new += islice(others, self._at_once - len(new))
+        # Further sets would push the first ones out, so `joined` counts those as it needs them.
+        room = _KEPT_CELLS // (self._slots or 1)
+        sizes = accumulate(min(self._cells(own), len(self._rows)) for own in new)
+        self._count(new[: min(sum(size <= room for size in sizes), _MOST_GUESSES)])
+
+    def joined(self, variables: Variables, states: int = 1) -> np.ndarray:
+        """For each variable, the terms of the set with that variable in it."""
+        states = self._relevant(states)
+        if (terms := self._terms.get((variables, states))) is None:
+            terms = self._terms[variables, states] = self._joined(variables, states)
+        return terms
+
+    def alone(self, variables: Variables, states: int = 1) -> float:
+        """The terms of the set as it is."""
+        states = self._relevant(states)
+        if not variables:
+            return self._sum(np.array([self._scorer.n_rows], np.float64), (), states)
+        for v in variables:
+            for known in without(variables, v), variables:
+                if (terms := self._terms.get((known, states))) is not None:
+                    return terms[v]
+        counted = self._recalled(variables, one_variable=True)
+        if counted is None:
+            return self._tallied(variables, states)
+        return self._sum(counted.counts.sum(axis=1), variables, states)
+
+    def _joined(self, variables: Variables, states: int) -> np.ndarray:
+        terms = np.zeros(len(self._sizes))
+        if self._is_new(variables, states):
+            self._count([variables])
+        if counted := self._recalled(variables):
+            if variables not in self._counts:
+                self._keep(variables, counted)
+            counts, owner, _ = counted
+            logs = self._log_sizes.copy()
+            for v in variables:
+                logs[v] = 0
+            logs = logs[owner] + math.log(self._cells(variables))
+
+            def of_run(run: slice) -> np.ndarray:
+                return self._scorer.setting_terms(counts[run], logs, states).sum(axis=0)
+
+            threads_pay = counts.size >= _THREADED_CELLS
+            runs = slices_of(len(counts), max((_RUN_CELLS << 2 * threads_pay) // len(owner), 1))
+            terms = np.bincount(owner, sum(parallel_map(of_run, runs, threads_pay)), len(terms))
+
+        def tallied(v: int) -> float:
+            return self._tallied(variables if v in variables else (*variables, v), states)
+
+        if rest := self._wide if counted else range(len(terms)):
+            terms[rest] = list(parallel_map(tallied, rest, self._rows.is_long))
+        return terms
+
+    def _relevant(self, states: int) -> int:
+        return states if self._scorer.score == "k2" else 1
+
+    def _cells(self, variables: Variables) -> int:
+        return math.prod(map(self._sizes.__getitem__, variables))
+
+    def _sum(self, counts: np.ndarray, variables: Variables, states: int) -> float:
+        return self._scorer.setting_terms(counts, math.log(self._cells(variables)), states).sum()
+
+    def _tallied(self, variables: Variables, states: int) -> float:
+        return self._sum(self._rows.tally(*self._rows.keys(variables)), variables, states)
+
+    def _is_new(self, variables: Variables, states: int = 1) -> bool:
+        """Whether its terms need a count of the rows."""
+        return (variables, states) not in self._terms and self._kept_with(variables) is None
+
+    def _kept_with(self, variables: Variables) -> Variables | None:
+        """The set itself or one with a further variable, if its counts are kept."""
+        larger = variables if variables in self._counts else self._within.get(variables)
+        return larger if larger in self._counts else None
+
+    def _count(self, sets: list[Variables]) -> None:
+        """Count and keep the sets, but for those in which too many cells occur."""
+        by_size = defaultdict(list)
+        keyed = parallel_map(self._keyed, sets, self._rows.is_long)
+        for variables, (key, cells) in zip(sets, keyed, strict=True):
+            if key.bound <= self._most_keys:
+                by_size[self._bundle_size(key.bound)].append((variables, key, cells))
+        for size, alike in by_size.items():
+            if size not in self._bundles:
+                self._bundles[size] = Bundles(self._rows, size)
+            bundles = self._bundles[size]
+            found = bundles.counts([key for _, key, _ in alike])
+            for (variables, _, cells), counts in zip(alike, found, strict=True):
+                self._keep(variables, _Counts(counts, bundles.owner, cells))
+
+    def _keyed(self, variables: Variables) -> tuple[Key, np.ndarray | None]:
+        keys, bound = self._rows.keys(variables)
+        if bound <= self._most_dense:
+            return Key(keys, bound), None
+        cells, keys = _renumbered(keys, bound)
+        return Key(keys, len(cells)), cells
+
+    def _bundle_size(self, keys: int) -> int:
+        """Large bundles take fewer updates, but with many keys their tables cost more than that."""
+        is_light = keys * self._large_bundle <= max(len(self._rows), _RUN_CELLS // 4)
+        return self._large_bundle if is_light else _SMALL_BUNDLE
+
+    def _keep(self, variables: Variables, counted: _Counts) -> None:
+        while self._counts and self._kept_cells + counted.counts.size > _KEPT_CELLS:
+            self._kept_cells -= self._counts.pop(next(iter(self._counts))).counts.size
+        self._counts[variables] = counted
+        self._kept_cells += counted.counts.size
+        for v in variables:
+            self._within[without(variables, v)] = variables
+
+    def _recalled(self, variables: Variables, one_variable: bool = False) -> _Counts | None:
+        """The set's counts, if they can be summed from kept ones. Perhaps only the first slots."""
+        if (larger := self._kept_with(variables)) is None:
+            return None
+        counts, owner, cells = self._counts[larger]
+        if one_variable:
+            counts = counts[:, : self._sizes[owner[0]]]
+        if larger == variables:
+            return _Counts(counts, owner, cells)
+        (extra,) = set(larger) - set(variables)
+        size, stride = self._sizes[extra], self._cells(larger[larger.index(extra) + 1 :])
+        if cells is None:
+            summed = counts.reshape(-1, size, stride, counts.shape[1]).sum(axis=1)
+            return _Counts(summed.reshape(-1, counts.shape[1]), owner, None)
+        fewer = cells // (size * stride) * stride + cells % stride
+        cells, keys = _renumbered(fewer, self._cells(variables))
+        places = keys[:, None] * np.intp(counts.shape[1]) + np.arange(counts.shape[1])
+        summed = np.bincount(places.ravel(), counts.ravel())
+        return _Counts(summed.reshape(len(cells), -1), owner, cells)
+
+
+def _renumbered(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
+    """The keys that occur, and the position of each key among them."""
+    if bound > 4 * len(keys) + 2**12:
+        seen, positions = np.unique(keys, return_inverse=True)
+        return seen.astype(np.intp), positions
+    keys = keys.astype(np.intp, copy=False)
+    seen = np.bincount(keys).nonzero()[0]
+    positions = np.empty(bound, np.min_scalar_type(len(seen)))
+    positions[seen] = np.arange(len(seen))
+    return seen, positions.take(keys)
+
+
+def _distinct(sets: Iterable[Variables], earlier: list[Variables]) -> Iterator[Variables]:
+    seen = set(earlier)
+    for variables in sets:
+        if variables not in seen:
+            seen.add(variables)
+            yield variables
+
+
+def without(variables: Variables, variable: int) -> Variables:
+    position = variables.index(variable)
+    return variables[:position] + variables[position + 1 :]
