@@ -18,10 +18,10 @@ from bncount.kernels.keyed import TILE
 MOST_STATES = 256  # of a variable in a bundle
 
 # An update adds one row to the table of one bundle.
-_FEW_UPDATES = 2**19  # for each key. Below this, the kernel does not repay its compilation.
+_FEW_UPDATES = 2**19  # for each key
 _NUMPY_UPDATES = 2**16  # in each call of NumPy, so that they stay in cache
-_LEAST_UPDATES, _MOST_UPDATES = 2**18, 2**23  # in each call of the kernel
-_GOOD_UPDATES = 2**21  # beside which a call's time with the GIL is small
+_CALL_UPDATES = 2**18  # take about as long as a call of the kernel holds the GIL
+_GOOD_UPDATES, _MOST_UPDATES = 2**21, 2**24  # in each call of the kernel
 
 
 def bundle_members(sizes: Sequence[int], cells: int) -> list[list[int]]:
@@ -35,7 +35,12 @@ def bundle_members(sizes: Sequence[int], cells: int) -> list[list[int]]:
 def keys_at_once(rows: CodeMatrix) -> int:
     """About how many keys it takes to give each core a good task."""
     updates = len(rows) * sum(min(math.log(size, MOST_STATES), 1) for size in rows.sizes)
-    return math.ceil(core_count() * _GOOD_UPDATES / updates) if updates >= _FEW_UPDATES else 1
+    return math.ceil(core_count() * _GOOD_UPDATES / updates) if _suits_kernel(rows, updates) else 1
+
+
+def _suits_kernel(rows: CodeMatrix, updates: float) -> bool:
+    """It must repay its compilation, and the rows that pad its last tile."""
+    return updates >= _FEW_UPDATES and len(rows) >= 2 * TILE
 
 
 class Key(NamedTuple):
@@ -75,7 +80,7 @@ class Bundles:
         self._blocks: dict[tuple[int, int], Any] = {}
         self._cuts: dict[tuple[int, int, int], list[tuple[slice, slice]]] = {}
 
-        self._rows, self._is_large = len(rows), len(rows) * len(members) >= _FEW_UPDATES
+        self._rows, self._is_large = len(rows), _suits_kernel(rows, len(rows) * len(members))
         counter = KeyedRows if self._is_large else FewKeyedRows
         self._counter = counter(len(rows), self._first_code, rows.weights)
         self.codes = self._counter.codes
@@ -126,10 +131,13 @@ class Bundles:
         if (found := self._cuts.get((bound, first, keys))) is not None:
             return found
         widths, updates = self.widths[first:], _NUMPY_UPDATES
+        # The tables of a run of bundles share the kernel's smallest table that holds any of them.
         room = table_cells(bound * max(widths)) // bound
         if self._is_large:
-            share = len(widths) * self._rows // -(-core_count() // keys)
-            updates = min(max(share, _LEAST_UPDATES), _MOST_UPDATES)
+            # With more tasks than the square root, they would mostly wait for the GIL.
+            own = len(widths) * self._rows
+            tasks = max(min(core_count(), math.isqrt(keys * own // _CALL_UPDATES)), 1)
+            updates = min(own // -(-tasks // keys), _MOST_UPDATES)
         found, tiles = [], -(-self._rows // TILE)
         for run in runs_within(widths, room):
             bundles = run.stop - run.start

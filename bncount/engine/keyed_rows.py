@@ -20,7 +20,7 @@ def table_cells(used: int) -> int:
 
 
 class FewKeyedRows:
-    """Counts in NumPy. With no compiling and cheaper calls, it suits a small table far better.
+    """Counts in NumPy, which spares a search of milliseconds the kernel's compilation.
 
     Column `c` has the codes `starts[c]` to `starts[c + 1]`, and at most 256. The caller fills
     `codes`, in which each column counts from 0.
@@ -28,19 +28,22 @@ class FewKeyedRows:
 
     def __init__(self, rows: int, starts: np.ndarray, weights: np.ndarray | None) -> None:
         self.codes = np.empty((len(starts) - 1, rows), np.uint8)
-        self._starts, self._weights = starts.astype(np.uint32), weights
+        self._starts, self._weights = starts, weights
 
     def staged(self, keys: np.ndarray) -> Any:
-        return keys.astype(np.uint32)
+        return keys.astype(np.uint16, copy=False)
 
     def table(self, keys: Any, bound: int, columns: slice, rows: slice) -> np.ndarray:
         """Return `[code, key]` for some columns and rows. `keys` comes from `staged`."""
         starts = self._starts[columns.start : columns.stop + 1] - self._starts[columns.start]
-        cells = self.codes[columns, rows] + starts[:-1, None]
+        table = np.zeros(int(starts[-1]) * bound)
+        firsts = starts[:-1, None].astype(np.min_scalar_type(len(table)))
+        cells = self.codes[columns, rows] + firsts
         cells *= bound
         cells += keys[rows]
-        weights = None if self._weights is None else np.tile(self._weights[rows], len(cells))
-        return np.bincount(cells.ravel(), weights, int(starts[-1]) * bound).reshape(-1, bound)
+        weights = 1.0 if self._weights is None else np.tile(self._weights[rows], len(cells))
+        np.add.at(table, cells.ravel(), weights)
+        return table.reshape(-1, bound)
 
 
 class KeyedRows:

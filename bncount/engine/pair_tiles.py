@@ -53,7 +53,7 @@ def groups_of(sizes: Sequence[int], variables: Sequence[int]) -> list[Group]:
 
 
 def _bundle_cells(rows: int) -> int:
-    return min(max(math.isqrt(rows // 8), 2), MOST_STATES)
+    return min(max(math.isqrt(rows // 8), 32), MOST_STATES)
 
 
 def suits_product(sizes: list[int], rows: int, weighted: bool) -> bool:

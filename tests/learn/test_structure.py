@@ -27,6 +27,9 @@ from bncount.engine import bundles
 from bncount.engine import code_matrix as rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
 from bncount.learn.structure import pair_terms as pairs
+from bncount.learn.structure import set_terms
+from bncount.learn.structure.neighbours import HeldRows, toggled
+from bncount.models.scores import Scorer
 from bncount.passes import distinct_rows
 
 
@@ -210,6 +213,58 @@ def test_the_kernel_and_collapsed_rows_change_nothing(weighted):
         with setting((bundles, "_FEW_UPDATES", 0), (bundles, "_MOST_UPDATES", 2**14)):
             assert hill_climb(data, weights=weights) == expected
     assert hill_climb(data, weights=weights) == expected
+
+
+@settings(max_examples=40)
+@given(tables(least=4), st.sampled_from(SCORES), st.sampled_from([1, 2**23]), st.data())
+def test_the_scores_of_neighbours_do_not_depend_on_what_is_kept(table, score, kept, draws):
+    data, weights = table
+    codes = np.array([np.unique(column, return_inverse=True)[1] for column in data.values()])
+    matrix = rows.CodeMatrix(codes.astype(np.uint16), tuple((codes.max(1) + 1).tolist()), weights)
+    matrix = matrix if weights is None else matrix.take(weights.nonzero()[0])
+    scorer = Scorer(score, len(matrix) if weights is None else weights.sum())
+    held, family = HeldRows(matrix, scorer), (0,)
+    with setting((set_terms, "_KEPT_CELLS", kept)):
+        for step in draws.draw(st.lists(st.integers(0, 3), min_size=4, max_size=8)):
+            family = toggled(family, step) if step else (*sorted(family[1:]), family[0])
+            others = [toggled(family, v) for v in range(len(data))]
+            expected = [scorer.of_observed(*matrix.observed(other)) for other in others]
+            np.testing.assert_allclose(held([family], [])[0], expected, 1e-9, 1e-7)
+
+
+def test_many_cores_count_ahead_and_find_the_same_graph():
+    data, batches = related(4, 9, 40_000), []
+    counts = bundles.Bundles.counts
+
+    def noted(self, keys):
+        batches[-1].append(len(keys))
+        return counts(self, keys)
+
+    found = []
+    for cores in 1, 64:
+        batches.append([])
+        with setting(
+            (distinct_rows, "_LEAST_COLLAPSED", math.inf),
+            (bundles, "core_count", lambda cores=cores: cores),
+            (bundles, "_FEW_UPDATES", 0),
+            (bundles, "_GOOD_UPDATES", 2**14),
+            (bundles.Bundles, "counts", noted),
+        ):
+            found.append(hill_climb(data))
+    assert found[0] == found[1]
+    assert len(batches[1]) < len(batches[0])
+
+
+@pytest.mark.parametrize("cores", [16, 64])
+def test_a_step_on_a_million_rows_has_even_tasks_for_many_cores(cores):
+    matrix = rows.CodeMatrix(np.zeros((64, 10**6), np.uint8), (4,) * 64, None)
+    with setting((bundles, "core_count", lambda: cores)):
+        keys = bundles.keys_at_once(matrix)
+        tasks = bundles.Bundles(matrix, 256).cut(16, 0, keys)
+    updates = [(run.stop - run.start) * (part.stop - part.start) for run, part in tasks]
+    assert sum(updates) == 16 * 10**6
+    assert keys * sum(updates) / max(updates) >= min(cores, 20) / 2
+    assert max(updates) <= 2 * min(updates)
 
 
 def test_collapsing_survives_equal_hashes():

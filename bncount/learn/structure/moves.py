@@ -223,7 +223,7 @@ class Climber:
             fits[list(family)] = True
             allowed = allowed & fits
         gains = np.where(allowed, scores - scores[child], -math.inf)
-        return _Ranking(gains.data, gains.argsort()[::-1].data)
+        return _Ranking(gains.data, gains.argsort()[::-1].astype(np.int32).data)
 
     def _likely(self) -> Iterator[Family]:
         """The families that the other nodes' best moves would make, the best first."""

@@ -7,12 +7,13 @@ the same variables share their counts, and a set that lies within another needs 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from bncount.core.memory import slices_of
+from bncount.core.packing import runs_within
 from bncount.core.parallel import parallel_map
 from bncount.engine.bundles import MOST_STATES, Bundles, Key, keys_at_once
 from bncount.engine.code_matrix import CodeMatrix
@@ -25,9 +26,9 @@ Variables = tuple[int, ...]  # sorted
 _MOST_CELLS = 2**25  # in the counts of one set, or in the terms that are kept
 _KEPT_CELLS = 2**23  # in the counts that are kept
 _RUN_CELLS = 2**15  # that stay in cache
-_THREADED_CELLS = 2**18
+_TASK_CELLS = 2**17  # that repay a thread
 _SMALL_BUNDLE = 16  # codes
-_MOST_GUESSES = 64
+_MOST_AT_ONCE = 64  # sets
 
 
 class _Counts(NamedTuple):
@@ -54,7 +55,7 @@ class SetTerms:
             max(2 * len(rows), _RUN_CELLS) // (self._slots or 1), self._most_keys
         )
         self._large_bundle = min(max(len(rows) // 64, _SMALL_BUNDLE), MOST_STATES)
-        self._at_once = min(keys_at_once(rows), _MOST_GUESSES)
+        self._at_once = min(keys_at_once(rows), _MOST_AT_ONCE)
         self._bundles: dict[int, Bundles] = {}
         self._terms: dict[tuple[Variables, int], np.ndarray] = {}
         self._counts: dict[Variables, _Counts] = {}  # the oldest first
@@ -72,18 +73,17 @@ class SetTerms:
 
     def prepare(self, sets: Iterable[Variables], guesses: Iterable[Variables]) -> None:
         """Count the new sets together. Cores that they would leave idle count some `guesses`."""
-        if len(self._terms) * len(self._sizes) > _MOST_CELLS:
+        if len(self._terms) > 2 * len(self._sizes) + _MOST_CELLS // len(self._sizes):
             self._terms.clear()
         new = list(dict.fromkeys(filter(self._is_new, sets)))
         if not new:
             return
         if len(new) < self._at_once:
-            others = (guess for guess in _distinct(guesses, new) if self._is_new(guess))
-            new += islice(others, self._at_once - len(new))
-        # Further sets would push the first ones out, so `joined` counts those as it needs them.
-        room = _KEPT_CELLS // (self._slots or 1)
-        sizes = accumulate(min(self._cells(own), len(self._rows)) for own in new)
-        self._count(new[: min(sum(size <= room for size in sizes), _MOST_GUESSES)])
+            small = (own for own in _distinct(guesses, new) if self._cells(own) <= self._most_keys)
+            new += islice(filter(self._is_new, small), self._at_once - len(new))
+        # Memory limits the keys and the counts. `joined` counts any further set as it needs it.
+        new, room = new[: self._at_once + 1], _KEPT_CELLS // (self._slots or 1)
+        self._count(new[runs_within([*map(self._cells, new)], room)[0]] if len(new) > 1 else new)
 
     def joined(self, variables: Variables, states: int = 1) -> np.ndarray:
         """For each variable, the terms of the set with that variable in it."""
@@ -107,14 +107,14 @@ class SetTerms:
         return self._sum(counted.counts.sum(axis=1), variables, states)
 
     def _joined(self, variables: Variables, states: int) -> np.ndarray:
-        terms = np.zeros(len(self._sizes))
+        terms: np.ndarray = np.zeros(len(self._sizes))
         if self._is_new(variables, states):
             self._count([variables])
         if counted := self._recalled(variables):
             if variables not in self._counts:
                 self._keep(variables, counted)
             counts, owner, _ = counted
-            logs = self._log_sizes.copy()
+            logs = self._log_sizes.copy()  # of the factor by which each variable grows the table
             for v in variables:
                 logs[v] = 0
             logs = logs[owner] + math.log(self._cells(variables))
@@ -122,8 +122,9 @@ class SetTerms:
             def of_run(run: slice) -> np.ndarray:
                 return self._scorer.setting_terms(counts[run], logs, states).sum(axis=0)
 
-            threads_pay = counts.size >= _THREADED_CELLS
-            runs = slices_of(len(counts), max((_RUN_CELLS << 2 * threads_pay) // len(owner), 1))
+            threads_pay = counts.size >= 2 * _TASK_CELLS
+            cells = _TASK_CELLS if threads_pay else _RUN_CELLS
+            runs = slices_of(len(counts), max(cells // len(owner), 1))
             terms = np.bincount(owner, sum(parallel_map(of_run, runs, threads_pay)), len(terms))
 
         def tallied(v: int) -> float:
@@ -134,6 +135,7 @@ class SetTerms:
         return terms
 
     def _relevant(self, states: int) -> int:
+        """Only the terms of K2 depend on the states, so other scores share theirs more widely."""
         return states if self._scorer.score == "k2" else 1
 
     def _cells(self, variables: Variables) -> int:
