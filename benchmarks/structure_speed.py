@@ -45,9 +45,7 @@ def pybnesian_climber(frame):
     """Its search by BIC, which runs on one thread, and its own score of a graph."""
     import pybnesian
 
-    labels = pa.dictionary(pa.int8(), pa.string())  # it refuses large_string
-    schema = pa.schema([(node, labels) for node in frame])
-    batch = pa.RecordBatch.from_pandas(frame, preserve_index=False).cast(schema)
+    batch = peers.pybnesian_rows(frame)
 
     def climb():
         kind = pybnesian.DiscreteBNType()

@@ -1,4 +1,7 @@
-"""The engine's kernels over whole arrays, with a static layout in place of a schedule."""
+"""The engine's kernels over whole arrays, with a static layout in place of a schedule.
+
+The engine itself cannot run under a caller's `jit` or `grad`, so these stand beside it.
+"""
 
 from __future__ import annotations
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from bncount.core.layout import strides_of
+from bncount.core.packing import runs_within
 from bncount.core.limits import MOST_AXES
 from bncount.kernels.plan import GROUP_WIDTH, PAGE_CELLS, PANEL_GROUPS, Panel, once_per_panel
 
@@ -79,12 +80,10 @@ def _program_of(panel: Panel) -> tuple[Program, KernelShape]:
 
 
 def _pages(panel: Panel, page_cells: int) -> list[list[int]]:
-    pages: list[list[int]] = []
-    for g, group in enumerate(panel.groups):
-        if not pages or group.extent.stop > pages[-1][0] + page_cells:
-            pages.append([min(group.offset, panel.cells - page_cells), g, g])
-        pages[-1][2] += 1
-    return pages
+    """Each page's first cell, first group and end of groups. The last may start early, to fit."""
+    groups, last_start = panel.groups, panel.cells - page_cells
+    runs = runs_within([math.prod(group.shape) for group in groups], page_cells)
+    return [[min(groups[run.start].offset, last_start), run.start, run.stop] for run in runs]
 
 
 def axes_by_pass(
