@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from bncount.core.layout import strides_of
-from bncount.core.packing import runs_within
 from bncount.core.limits import MOST_AXES
+from bncount.core.packing import runs_within
 from bncount.kernels.plan import GROUP_WIDTH, PAGE_CELLS, PANEL_GROUPS, Panel, once_per_panel
 
 AXES_PER_PASS = 4
