@@ -1,1 +1,1 @@
-"""Exact inference: one contraction, for queries, predictions and rows with gaps. NumPy only."""
+"""Exact inference: one contraction, for queries, predictions and rows with gaps. No JAX."""

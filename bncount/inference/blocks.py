@@ -10,12 +10,12 @@ import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout
-from bncount.core.memory import slices_of
+from bncount.core.memory import scratch, slices_of
 from bncount.core.parallel import parallel_map
-from bncount.data.coding.coded import Column, code_dtype, staged
+from bncount.data.coding.coded import Column, code_dtype
 from bncount.inference.contraction import Values, contract, from_logs
-from bncount.inference.evidence import Evidence, RowSet
-from bncount.inference.plan import Plan, cells_per_row, plan_contraction
+from bncount.inference.evidence import Evidence, RowSet, column_groups
+from bncount.inference.plan import Plan, cells_of, cells_per_row, plan_contraction
 from bncount.inference.pruning import linked_tables, needed_tables
 
 Result = TypeVar("Result")
@@ -29,9 +29,10 @@ _BLOCK_GAPS = 2**22
 _STEP_CELLS = 2**22
 _PLAN_CELLS = 2**26
 _SAMPLE_ROWS = 2**12
+_LONG_BLOCK = 4  # where the threads share one block, it may be this many times those limits
 
 # Threads that make only short NumPy calls spend their time passing the GIL around.
-_THREADED_ENTRIES = 2**14
+_THREADED_ROWS = 2**14
 _THREADED_CELLS = 2**16
 
 
@@ -63,29 +64,40 @@ def map_blocks(
 ) -> Iterator[Result]:
     """Apply `function` to the evidence of each block of rows, in order."""
 
+    listed = list(columns.values())
+
     def evidence_of(rows: slice) -> Evidence:
-        codes = staged(columns.values(), rows, code_dtype(max(layout.sizes)))
+        codes = scratch((len(columns), rows.stop - rows.start), code_dtype(max(layout.sizes)))
+
+        def stage(group: slice) -> None:
+            for column, out in zip(listed[group], codes[group], strict=True):
+                column.write(rows.start, rows.stop, out)
+
+        list(parallel_map(stage, column_groups(*codes.shape)))
         return Evidence(list(columns), codes, absent)
 
     def run(rows: slice) -> list[Result]:
         evidence = evidence_of(rows)
-        if evidence.length == 1 or evidence.gaps <= 2 * _BLOCK_GAPS:
+        if evidence.length == 1 or sum(evidence.gaps.values()) <= 2 * scale * _BLOCK_GAPS:
             return [function(evidence)]
         middle = (rows.start + rows.stop) // 2  # it has far more gaps than the sample
         del evidence
         return run(slice(rows.start, middle)) + run(slice(middle, rows.stop))
 
     # The first rows show how long a block may be, and whether threads will pay.
-    gaps = evidence_of(slice(0, _SAMPLE_ROWS)).gaps / _SAMPLE_ROWS if length > _SAMPLE_ROWS else 0
+    sample = evidence_of(slice(0, _SAMPLE_ROWS)).gaps if length > _SAMPLE_ROWS else {}
+    gaps = sum(sample.values()) / _SAMPLE_ROWS
     most = min(
         _BLOCK_ROWS,
         _BLOCK_GAPS / max(gaps, 1),
         _BLOCK_CELLS / max(len(columns), 1),
         _STEP_CELLS / max((layout.sizes[v] for v in absent), default=1),
     )
-    entries = min(most, length) * (gaps / len(columns) if gaps else 1)
-    blocks = slices_of(length, max(int(most), 1))
-    return chain.from_iterable(parallel_map(run, blocks, entries >= _THREADED_ENTRIES))
+    # Gaps make a plan of many steps, which the threads share. Otherwise each takes its own block.
+    scale = _LONG_BLOCK if gaps else 1
+    blocks = slices_of(length, max(int(scale * most), 1))
+    pays = not gaps and min(most, length) >= _THREADED_ROWS
+    return chain.from_iterable(parallel_map(run, blocks, pays))
 
 
 def posteriors(
@@ -126,9 +138,11 @@ def sum_product(
     if evidence.length == 1:
         check_size(max((step.shape for step in plan.steps), key=math.prod))
         return contract(plan, cells)
-    costs, excess = _costs(plan)
-    if excess <= 1:
+    if (excess := _excess(plan)) <= 1:
         return contract(plan, cells)
+    costs = np.zeros(evidence.length)
+    for step in plan.steps:
+        costs[step.positions] += cells_per_row(step)
     share, steps = costs.sum() / math.ceil(excess), len(plan.steps)
     del plan
 
@@ -154,14 +168,11 @@ def parts_within(costs: np.ndarray, share: float) -> list[slice]:
     return list(map(slice, ends, ends[1:]))
 
 
-def _costs(plan: Plan) -> tuple[np.ndarray, float]:
-    """The cells of each row's products, and how many times over the block's limits they are."""
-    costs, largest = np.zeros(plan.evidence.length), 0.0
-    for step in plan.steps:
-        cells = cells_per_row(step)
-        costs[step.positions] += cells
-        largest = max(largest, cells.sum() if step.ragged else cells * step.length)
-    return costs, max(largest / _STEP_CELLS, costs.sum() / _PLAN_CELLS)
+def _excess(plan: Plan) -> float:
+    """How many times over the limits the products are; 1 if a long block may exceed them so."""
+    cells = list(map(cells_of, plan.steps))
+    excess = max(max(cells) / _STEP_CELLS, sum(cells) / _PLAN_CELLS)
+    return 1 if excess <= min(plan.evidence.length / _THREADED_ROWS, _LONG_BLOCK) else excess
 
 
 def spelled_cells(cells: int) -> str:

@@ -6,33 +6,44 @@ read the same addresses are computed once, however their rows differ elsewhere.
 """
 
 import math
+import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from bncount.inference.factors import Entries, Factor, Runs
+from bncount.inference.factors import Entries, Factor
+from bncount.inference.nodes import (
+    FIRST_CELL,
+    ONE,
+    Dense,
+    Draft,
+    Link,
+    Node,
+    Sparse,
+    dense,
+    draft,
+    levels_of,
+)
 from bncount.inference.plan import EVERY, Plan
+from bncount.inference.schedule import Earlier, run_steps
 
-ONE = 1  # the address of the number 1, since that is what `Entries` pads a table with
-FIRST_CELL = 2
-
-_MANY_ENTRIES = 2**11  # enough to repay a NumPy call for each setting of a node's axes
-
-
-class Node(NamedTuple):
-    """A product of the shape `shape`, whose factors hold addresses."""
-
-    factors: list[Factor]
-    shape: tuple[int, ...]
-    sums: bool  # whether the first axis is summed out
-    result: slice
+# A sparse node has an index for each setting, where a dense one shares it. So the more factors its
+# cells have in all, the fewer settings it may have.
+_SPARSE_LIMITS = (2**13, math.inf), (2**20, 32), (2**22, 8)
+_JOINED_ENTRIES = 2**14  # with fewer, joining small factors costs more than it saves
 
 
 class Circuit(NamedTuple):
-    nodes: list[Node]
+    levels: list[list[Node]]  # each reads only the tables and the results of earlier levels
     size: int  # of the vector
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for level in self.levels for node in level]
 
     @property
     def cells(self) -> int:
@@ -41,97 +52,156 @@ class Circuit(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        parts = (part for node in self.nodes for factor in node.factors for part in factor)
-        return sum(getattr(part, "nbytes", 0) + 128 for part in parts)
+        return sum(node.nbytes for node in self.nodes)
+
+    @property
+    def needs_logs(self) -> bool:
+        return any(isinstance(node, Sparse) for node in self.nodes)
 
 
 class Roots(NamedTuple):
-    """A row's sum-product is the product of the numbers at its addresses."""
+    """A row's sum-product is the product of the numbers at some of these addresses."""
 
     addresses: np.ndarray
-    rows: np.ndarray
+    rows: np.ndarray  # how many have each, or their weight; never 0
 
 
-class _Link(NamedTuple):
-    """Entry `i` reads the addresses `columns[..., ids[i]]`. The columns are all different."""
+class _Output(NamedTuple):
+    """A table or a step's result. The addresses of its numbers are `addresses[numbers]`.
 
-    columns: np.ndarray
-    ids: np.ndarray
+    Threads claim addresses in any order. So that this cannot change the rounding, entries are
+    compared and sorted by `numbers`, which do not depend on it.
+    """
+
+    numbers: np.ndarray
+    addresses: np.ndarray
+    depth: int
 
 
-def wire(plan: Plan) -> tuple[Circuit, Roots]:
-    layout, wiring = plan.layout, _Wiring(FIRST_CELL + plan.layout.offsets[-1])
-    results: dict[int, tuple[np.ndarray, Runs]] = {}
+def wire(plan: Plan, weights: np.ndarray | None) -> tuple[Circuit, Roots]:
+    # Each step finds its own roots, which leaves only tables to the last.
+    *steps, last = plan.steps
+    if tables := [o for o in last.operands if o.source < len(plan.layout.families)]:
+        steps.append(replace(last, operands=tables))
+    wiring = _Wiring(plan, weights)
+    if steps:
+        run_steps(plan._replace(steps=steps), wiring.run, _joined)
+    spans = [wiring.spans[key] for key in sorted(wiring.spans)]
+    levels = levels_of([product for span in spans for product in span.products])
+    none = Roots(np.zeros(0, np.intp), np.zeros(0))
+    roots = zip(none, *(roots for span in spans for roots in span.roots), strict=True)
+    return Circuit(levels, wiring.size), Roots(*map(np.concatenate, roots))
 
-    def factors(entries: Entries) -> Iterator[Factor]:
-        for source, rows, is_last in entries.runs.step.operands:
-            if source in results:
-                yield entries.of_result(*results[source], rows)
-                if is_last:
-                    del results[source]
-            else:
-                addresses = FIRST_CELL + np.arange(*layout.offsets[source : source + 2])
-                table = addresses.reshape(layout.shapes[source])
-                yield entries.of_table(table, layout.families[source], rows)
 
-    for source, step in enumerate(plan.steps[:-1], len(layout.families)):
-        entries = Entries(step, plan)
-        links = [_link(factor, entries.count) for factor in factors(entries)]
-        columns, ids = wiring.add(links, step.shape, sums=True)
-        results[source] = columns.take(ids, axis=-1), entries.runs
+class _Span(NamedTuple):
+    """What some of a step's rows add to the circuit."""
 
-    everyone = np.arange(plan.evidence.length)
-    addresses, rows = [everyone[:0]], [everyone[:0]]
-    for array, places, chosen in factors(Entries(plan.steps[-1], plan)):
-        rows.append(everyone[chosen])
-        addresses.append(np.broadcast_to(array if places is None else array[places], len(rows[-1])))
-    roots = Roots(np.concatenate(addresses), np.concatenate(rows))
-    return Circuit(wiring.nodes, wiring.size), roots
+    products: list[tuple[int, Dense | Draft]]  # with their depths
+    roots: list[Roots]
 
 
 class _Wiring:
-    def __init__(self, size: int) -> None:
-        self.nodes: list[Node] = []
-        self.size = size
+    def __init__(self, plan: Plan, weights: np.ndarray | None) -> None:
+        self._plan, self._weights, self._lock = plan, weights, threading.Lock()
+        self.size = FIRST_CELL + plan.layout.offsets[-1]
+        self.spans: dict[tuple[tuple[int, ...], int], _Span] = {}
 
-    def add(self, links: list[_Link], shape: tuple[int, ...], sums: bool) -> _Link:
-        """Add the node that multiplies `links`, and return the link to its result."""
+    def run(self, entries: Entries, earlier: Earlier[_Output]) -> _Output:
+        step = entries.step
+        span = self.spans[step.axes, entries.span.start] = _Span([], [])
+        links = self._links(entries, earlier)
+        if not step.axes:
+            span.roots.extend(self._roots(link, entries, EVERY) for link in links)
+            return _output(np.zeros(0, np.intp), 0)
+        link = self._add(span, links, step.shape, sums=True)
+        if len(step.axes) == 1:  # the rows with nothing else free end here
+            span.roots.append(self._roots(link, entries, entries.lone))
+        output = _output(link.columns, link.depth)
+        return output._replace(numbers=output.numbers.take(link.ids, axis=-1))
+
+    def _links(self, entries: Entries, earlier: Earlier[_Output]) -> list[Link]:
+        layout, links = self._plan.layout, []
+        for operand in entries.step.operands:
+            if is_table := (source := operand.source) < len(layout.families):
+                cells = FIRST_CELL + np.arange(*layout.offsets[source : source + 2])
+                output = _output(cells.reshape(layout.shapes[source]), 0)
+                factor = entries.of_table(output.numbers, layout.families[source], operand)
+            else:
+                output, runs = earlier(source)
+                factor = entries.of_result(output.numbers, runs, operand)
+            if factor.chosen is EVERY or len(factor.chosen):
+                links.append(_link(factor, entries.count, output, is_table))
+        return links
+
+    def _roots(self, link: Link, entries: Entries, chosen: slice | np.ndarray) -> Roots:
+        weights = None if self._weights is None else self._weights[entries.rows(chosen)]
+        totals = np.bincount(link.ids[chosen], weights).astype(np.float64, copy=False)
+        used = np.flatnonzero(totals != 0)
+        return Roots(link.columns.take(used), totals.take(used))
+
+    def _add(self, span: _Span, links: list[Link], shape: tuple[int, ...], sums: bool) -> Link:
+        """Add the product of `links`, and return the link to its result."""
         firsts, ids = _distinct_entries(links)
-        links = [_Link(columns, places.take(firsts)) for columns, places in links]
-        if sums:
+        links = [link._replace(ids=link.ids.take(firsts)) for link in links]
+        count = len(firsts)
+        if sums and (count >= _JOINED_ENTRIES or not self._is_sparse(links, shape)):
             links = [
-                self.add(run, run[0].columns.shape[:-1], sums=False) if run[1:] else run[0]
-                for run in _small_runs(links, len(firsts) // 4)
+                self._add(span, run, run[0].columns.shape[:-1], sums=False) if run[1:] else run[0]
+                for run in _small_runs(links, count // 4)
             ]
-        kept = (*shape[sums:], len(firsts))
-        start, self.size = self.size, self.size + math.prod(kept)
-        factors = sorted(map(_factor, links), key=lambda factor: factor.chosen is not EVERY)
-        self.nodes.append(Node(factors, (*shape, len(firsts)), sums, slice(start, self.size)))
-        return _Link(np.arange(start, self.size).reshape(kept), ids)
+        form = draft if self._is_sparse(links, shape) else dense
+        kept, depth = (*shape[sums:], count), 1 + max(link.depth for link in links)
+        with self._lock:
+            result = slice(self.size, self.size + math.prod(kept))
+            self.size = result.stop
+        span.products.append((depth, form(links, shape, sums, result)))
+        return Link(np.arange(result.start, result.stop).reshape(kept), ids, depth)
+
+    def _is_sparse(self, links: list[Link], shape: tuple[int, ...]) -> bool:
+        settings, count = math.prod(shape), len(links[0].ids)
+        # Few entries have a padded link, so those count for little.
+        factors = settings * count * sum(1 / 4 if link.is_padded else 1 for link in links)
+        return self._plan.evidence.length > 1 and any(
+            factors <= most_factors and settings <= most_settings
+            for most_factors, most_settings in _SPARSE_LIMITS
+        )
 
 
-def _link(factor: Factor, count: int) -> _Link:
-    array, places, chosen = factor
-    if count == 1:
-        return _Link(array if places is None else array[..., places], np.zeros(1, np.uint8))
-    # A column's first address settles the others.
-    heads = array[(0,) * (array.ndim - 1)]
-    if places is not None and len(places) < len(heads):
-        array, heads, places = array.take(places, axis=-1), heads.take(places), None
-    keys = np.maximum(heads - heads.min(where=heads > ONE, initial=heads.max()) + 1, 0)
-    firsts, ids = _distinct(keys, int(keys.max()) + 1)
-    columns, ids = array.take(firsts, axis=-1), ids if places is None else ids.take(places)
+def _output(addresses: np.ndarray, depth: int) -> _Output:
+    numbers = np.arange(FIRST_CELL, FIRST_CELL + addresses.size, dtype=np.int32)
+    lookup = np.concatenate([np.arange(FIRST_CELL), addresses.ravel()])
+    return _Output(numbers.reshape(addresses.shape), lookup, depth)
+
+
+def _joined(parts: list[_Output]) -> _Output:
+    shifts = accumulate((len(part.addresses) for part in parts), initial=0)
+    numbers = [part.numbers + shift for part, shift in zip(parts, shifts, strict=False)]
+    addresses = np.concatenate([part.addresses for part in parts])
+    return _Output(np.concatenate(numbers, axis=-1), addresses, max(part.depth for part in parts))
+
+
+def _link(factor: Factor, count: int, output: _Output, is_table: bool) -> Link:
+    columns, ids, chosen = factor
+    if ids is not None and (not is_table or len(ids) < columns.shape[-1]):
+        columns, ids = columns.take(ids, axis=-1), None
+    if ids is None and columns.shape[-1] == 1:
+        ids = np.zeros(1, np.uint8)
+    elif ids is None:  # a column's first number settles the others
+        firsts, ids = _distinct(columns[(0,) * (columns.ndim - 1)], len(output.addresses))
+        columns = columns.take(firsts, axis=-1)
+    columns = output.addresses.take(columns)
     if chosen is EVERY:
-        return _Link(columns, np.broadcast_to(ids, count))
-    padded = np.zeros(count, np.min_scalar_type(len(firsts)))
+        return Link(columns, ids if len(ids) == count else ids.repeat(count), output.depth)
+    padded = np.zeros(count, np.min_scalar_type(columns.shape[-1]))
     padded[chosen] = ids + 1
-    return _Link(np.concatenate([np.full_like(columns[..., :1], ONE), columns], axis=-1), padded)
+    ones = np.full_like(columns[..., :1], ONE)
+    return Link(np.concatenate([ones, columns], axis=-1), padded, output.depth)
 
 
-def _small_runs(links: Sequence[_Link], most: int) -> list[list[_Link]]:
+def _small_runs(links: Sequence[Link], most: int) -> list[list[Link]]:
     """Join small factors, as counting does, since a gather costs the same whatever the table."""
-    runs: list[list[_Link]] = []
-    last: dict[tuple[int, ...], list[_Link]] = {}
+    runs: list[list[Link]] = []
+    last: dict[tuple[int, ...], list[Link]] = {}
     room: dict[tuple[int, ...], int] = defaultdict(int)
     for link in sorted(links, key=lambda link: link.columns.shape[-1]):
         axes, width = link.columns.shape[:-1], link.columns.shape[-1]
@@ -143,25 +213,10 @@ def _small_runs(links: Sequence[_Link], most: int) -> list[list[_Link]]:
     return runs
 
 
-def _factor(link: _Link) -> Factor:
-    """The cheapest way to read a link."""
-    columns, ids = link
-    width = columns.shape[-1]
-    if width == 1:
-        return Factor(columns, None, EVERY)
-    if len(ids) >= _MANY_ENTRIES:
-        if columns.flat[0] == ONE and 4 * np.count_nonzero(ids) < len(ids):
-            chosen = np.flatnonzero(ids)
-            return Factor(columns.take(ids[chosen], axis=-1), None, chosen)
-        if 4 * width < len(ids) and columns.size > width:
-            return Factor(columns, ids.astype(np.intp), EVERY)
-    return Factor(columns.take(ids, axis=-1), None, EVERY)
-
-
-def _distinct_entries(links: Sequence[_Link]) -> tuple[np.ndarray, np.ndarray]:
+def _distinct_entries(links: Sequence[Link]) -> tuple[np.ndarray, np.ndarray]:
     count = len(links[0].ids)
     keys, bound = np.zeros(count, np.int64), 1
-    for columns, ids in links:
+    for columns, ids, _ in links:
         width = columns.shape[-1]
         if bound * width << count.bit_length() >= 2**63:
             firsts, ranks = _distinct(keys, bound)
@@ -191,7 +246,7 @@ def _distinct(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
         return firsts, ranks
     if bound << bits >= 2**63:
         return np.unique(keys, return_index=True, return_inverse=True)[1:]
-    marked = keys << bits | positions
+    marked = np.left_shift(keys, bits, dtype=np.int64) | positions
     marked.sort()
     order, marked = marked & ((1 << bits) - 1), marked >> bits
     is_first = np.append(True, marked[1:] != marked[:-1])

@@ -1,12 +1,14 @@
 """Runs a plan. Each step gathers its operands, multiplies them, and sums a variable out."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bncount.inference.factors import Entries, Factor, Runs
-from bncount.inference.plan import EVERY, Plan, Step
+from bncount.inference.factors import Entries, Factor
+from bncount.inference.plan import EVERY, Plan
+from bncount.inference.schedule import Earlier, run_steps
 
 _MOST_FACTORS = 256  # a longer product would most likely underflow
 _FUSED_CELLS = 2**14
@@ -22,51 +24,60 @@ class Values(NamedTuple):
         return self.array if self.are_logs else log(self.array)
 
 
-Results = dict[int, tuple[Values, Runs]]
-
-
 def contract(plan: Plan, cells: np.ndarray) -> Values:
     """Return an array with an axis for each kept variable of several states, and one for rows."""
-    results: Results = {}
-    for source, step in enumerate(plan.steps, len(plan.layout.families)):
-        entries = Entries(step, plan)
-        values = _run(step, entries, plan, cells, results)
-        for operand in step.operands:
-            if operand.is_last:
-                results.pop(operand.source, None)
-        results[source] = values, entries.runs
-    shape = (*step.shape, step.length)
-    return (
-        values
-        if values.array.shape == shape
-        else values._replace(array=np.full(shape, values.array))
-    )
+    parts = run_steps(plan, partial(_run, plan, cells), _joined)
+    return _joined(parts) if parts[1:] else parts[0]
 
 
-def _run(step: Step, entries: Entries, plan: Plan, cells: np.ndarray, results: Results) -> Values:
+def _joined(parts: list[Values]) -> Values:
+    are_logs = any(part.are_logs for part in parts)
+    arrays = [part.logs() if are_logs else part.array for part in parts]
+    return Values(np.concatenate(arrays, axis=-1), are_logs)
+
+
+def _run(plan: Plan, cells: np.ndarray, entries: Entries, earlier: Earlier[Values]) -> Values:
     """Multiply if nothing underflows, and otherwise add logarithms.
 
     Rescaling would not do: cells of one table may be too far apart, and yet the least may win.
     """
+    step, layout = entries.step, plan.layout
+    sums, shape = step is not plan.steps[-1], (*step.shape, entries.count)
+    results = {
+        o.source: earlier(o.source) for o in step.operands if o.source >= len(layout.families)
+    }
 
-    def product(in_logs: bool) -> np.ndarray:
+    def factors(in_logs: bool) -> Iterator[Factor]:
+        for operand in step.operands:
+            if (source := operand.source) in results:
+                (array, are_logs), runs = results[source]
+                factor = entries.of_result(array, runs, operand)
+            else:
+                table, are_logs = layout.table(cells, source), False
+                factor = entries.of_table(table, layout.families[source], operand)
+            yield factor._replace(array=log(factor.array)) if in_logs and not are_logs else factor
+
+    def values(in_logs: bool) -> Values:
         combine = np.add if in_logs else np.multiply
-        factors = _factors(step, entries, plan, cells, results, in_logs)
-        factors = _fused(factors, combine, min(_FUSED_CELLS, entries.count // 4))
-        return combined(factors, combine, (*step.shape, entries.count))
+        fused = _fused(factors(in_logs), combine, min(_FUSED_CELLS, entries.count // 4))
+        array = combined(fused, combine, shape)
+        if sums and in_logs:
+            weights, peaks = from_logs(array)
+            array = log(weights.sum(axis=0)) + peaks
+        elif sums:
+            array = array.sum(axis=0)
+        # One entry may stand for all the rows of a step, but not for those of a span or the answer.
+        if array.shape != shape[sums:] and not (sums and entries.count == step.entries):
+            array = np.full(shape[sums:], array)
+        return Values(array, in_logs)
 
-    sums = step is not plan.steps[-1]
-    earlier = (results[o.source][0] for o in step.operands if o.source in results)
-    if len(step.operands) <= _MOST_FACTORS and not any(values.are_logs for values in earlier):
+    if len(step.operands) <= _MOST_FACTORS and not any(r.are_logs for r, _ in results.values()):
         try:
             with np.errstate(under="raise", over="raise"):
-                return Values(product(False).sum(axis=0) if sums else product(False), False)
+                return values(False)
         except FloatingPointError:
             pass
-    if not sums:
-        return Values(product(True), True)
-    weights, peaks = from_logs(product(True))
-    return Values(log(weights.sum(axis=0)) + peaks, True)
+    return values(True)
 
 
 def from_logs(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,20 +91,6 @@ def from_logs(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def log(array: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
         return np.log(array)
-
-
-def _factors(
-    step: Step, entries: Entries, plan: Plan, cells: np.ndarray, results: Results, in_logs: bool
-) -> Iterator[Factor]:
-    layout = plan.layout
-    for source, rows, _ in step.operands:
-        if source in results:
-            (array, are_logs), runs = results[source]
-            factor = entries.of_result(array, runs, rows)
-        else:
-            factor = entries.of_table(layout.table(cells, source), layout.families[source], rows)
-            are_logs = False
-        yield factor._replace(array=log(factor.array)) if in_logs and not are_logs else factor
 
 
 def _fused(factors: Iterable[Factor], combine: np.ufunc, most_cells: int) -> Iterator[Factor]:

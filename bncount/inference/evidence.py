@@ -1,18 +1,42 @@
 """What is observed in each row of a block."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
 import numpy as np
+
+from bncount.core.memory import slices_of
+from bncount.core.parallel import parallel_map
 
 # A set of rows, as the bits of an integer. One operation then serves all rows of a block,
 # and costs next to nothing where the block is the single row of a query.
 RowSet: TypeAlias = int
 
+_TASK_CELLS = 2**22
+_BITS = 1 << np.arange(8, dtype=np.uint8)
 
-def to_mask(rows: RowSet, length: int) -> np.ndarray:
-    packed = np.frombuffer(rows.to_bytes(-(-length // 8), "little"), np.uint8)
-    return np.unpackbits(packed, count=length, bitorder="little").view(bool)
+
+def to_bits(sets: Sequence[RowSet], length: int) -> np.ndarray:
+    """A row of bytes for each set of a block's rows."""
+    size = -(-length // 8)
+    packed = b"".join([rows.to_bytes(size, "little") for rows in sets])
+    return np.frombuffer(packed, np.uint8).reshape(-1, size)
+
+
+def to_masks(bits: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+    """For each set, whether it has each of `rows`."""
+    if isinstance(rows, slice):
+        first, skipped = divmod(rows.start, 8)
+        masks = np.unpackbits(bits[:, first:], 1, rows.stop - 8 * first, "little")
+        return masks[:, skipped:].view(bool)
+    masks = bits.take(rows >> 3, axis=1)
+    masks &= _BITS[rows & 7]
+    return masks != 0
+
+
+def column_groups(columns: int, length: int) -> list[slice]:
+    """Cut the columns of a block into tasks."""
+    return slices_of(columns, max(_TASK_CELLS // max(length, 1), 1))
 
 
 class Evidence:
@@ -28,14 +52,22 @@ class Evidence:
         self.everyone: RowSet = (1 << self.length) - 1
         self.codes = dict(zip(variables, table, strict=True))
         self.missing: dict[int, RowSet] = dict.fromkeys(absent, self.everyone)
-        for i in np.flatnonzero(table.min(axis=1) < 0).tolist():
-            bits = np.packbits(table[i] < 0, bitorder="little")
-            self.missing[variables[i]] = int.from_bytes(bits.tobytes(), "little")
+        self.gaps: dict[int, int] = {}  # how many cells each column lacks, if any
+        groups = column_groups(*table.shape)
+        for group, found in zip(
+            groups, parallel_map(self._gaps_in, groups, bool(groups[1:])), strict=True
+        ):
+            for i, rows, gaps in found:
+                self.missing[variables[group.start + i]] = rows
+                self.gaps[variables[group.start + i]] = gaps
 
-    @property
-    def gaps(self) -> int:
-        """The number of missing cells among the codes."""
-        return sum(self.missing.get(v, 0).bit_count() for v in self.codes)
+    def _gaps_in(self, group: slice) -> list[tuple[int, RowSet, int]]:
+        """Each of those columns that has gaps, their rows, and their number."""
+        if self._table[group].min() >= 0:
+            return []
+        bits = np.packbits(self._table[group] < 0, axis=1, bitorder="little")
+        counts = np.bitwise_count(bits).sum(axis=1, dtype=np.uint32).tolist()
+        return [(i, int.from_bytes(bits[i].data, "little"), n) for i, n in enumerate(counts) if n]
 
     def __getitem__(self, rows: np.ndarray) -> "Evidence":
         return Evidence(list(self.codes), self._table.take(rows, axis=1), self._absent)

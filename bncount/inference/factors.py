@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bncount.core.layout import strides_of
-from bncount.inference.evidence import RowSet, to_mask
-from bncount.inference.plan import EVERY, Plan, Step
+from bncount.inference.evidence import to_bits, to_masks
+from bncount.inference.plan import EVERY, Operand, Plan, Step, radices
 
 _FEW_ENTRIES = 256
+_MOST_SEARCHES = 2**12  # for more rows, a table of all ranks is faster
 
 
 class Factor(NamedTuple):
@@ -23,40 +24,82 @@ class Runs(NamedTuple):
     """Where each of a step's rows has its entries."""
 
     step: Step
-    starts: np.ndarray | None  # None for one entry a row
-    strides: dict[int, np.ndarray]  # of each ragged variable; 0 in rows where it is not free
+    starts: np.ndarray | None  # with the end of the last row; None for one entry a row
+    strides: Any  # of each ragged variable in each row; 0 where it is not free
+    partial: dict[int, int]  # the operands that some rows lack: by source, their place in `bits`
+    bits: Any  # their rows
+
+
+def runs_of(step: Step, plan: Plan) -> Runs:
+    partial = [operand for operand in step.operands if operand.rows != step.rows]
+    places = {operand.source: i for i, operand in enumerate(partial)}
+    bits = to_bits([operand.rows for operand in partial], plan.evidence.length) if partial else None
+    if not step.ragged:
+        return Runs(step, None, None, places, bits)
+    starts = np.zeros(step.length + 1, np.intp)
+    np.cumsum(step.widths.astype(np.intp), out=starts[1:])
+    strides = np.ones(step.is_free.shape, np.min_scalar_type(-int(step.widths.max())))
+    for i, radix in enumerate(radices(step.is_free, step.ragged, plan.layout.sizes)[:-1]):
+        np.multiply(strides[i], radix, out=strides[i + 1], casting="unsafe")
+    strides *= step.is_free
+    return Runs(step, starts, strides, places, bits)
 
 
 class Entries:
-    """The last axis of a step's product: each entry's row, and its state of each variable."""
+    """The last axis of a product, for a span of the step's rows: each entry's row and states."""
 
-    def __init__(self, step: Step, plan: Plan) -> None:
-        self._step, self._sizes, self._evidence = step, plan.layout.sizes, plan.evidence
+    def __init__(self, runs: Runs, plan: Plan, span: slice) -> None:
+        self.step, self._sizes, self._evidence = runs.step, plan.layout.sizes, plan.evidence
         self._states: dict[int, np.ndarray] = {}
-        self._rows, self.count = step.positions, step.length
-        self.runs = self._enumerate() if step.ragged else Runs(step, None, {})
+        self.span, self._partial, self.count = span, runs.partial, span.stop - span.start
+        self._rows: Any = span if self.step.positions is EVERY else self.step.positions[span]
+        self._starts: np.ndarray | None = None
+        masks = to_masks(runs.bits, self._rows) if runs.partial else None
+        if runs.starts is not None:
+            owners = self._enumerate(runs.starts[span.start : span.stop + 1], runs.strides[:, span])
+            masks = None if masks is None else masks.take(owners, axis=1)
+        self._masks: Any = masks
 
-    def _enumerate(self) -> Runs:
-        step, codes = self._step, self._evidence.codes
-        widths = step.widths.astype(np.intp)
-        starts = np.cumsum(widths) - widths
-        owners = np.repeat(np.arange(step.length), widths)
-        self._rows = owners if step.positions is EVERY else step.positions[owners]
-        self.count = len(owners)
-        digits = (np.arange(self.count) - starts[owners]).astype(np.int32)
-        stride, strides = np.ones(step.length, np.int32), {}
-        for v, is_free in step.ragged.items():
-            strides[v] = stride * is_free
-            stride += strides[v] * (self._sizes[v] - 1)
-            free = np.flatnonzero(is_free[owners])
-            self._states[v] = codes[v][self._rows] if v in codes else np.zeros_like(digits)
-            digits[free], self._states[v][free] = np.divmod(digits[free], self._sizes[v])
-        return Runs(step, starts, strides)
+    def _enumerate(self, starts: np.ndarray, strides: np.ndarray) -> np.ndarray:
+        """Give each row an entry for each setting of its free variables. Return each one's row."""
+        ragged, codes = self.step.ragged, self._evidence.codes
+        self._starts = starts = starts - starts[0]
+        self.count = int(starts[-1])
+        owners = np.zeros(self.count, np.intp)  # `repeat` would hold the GIL
+        owners[starts[1:-1]] = 1
+        owners = owners.cumsum()
+        self._rows = self.rows(owners)
+        sizes = np.array([self._sizes[v] for v in ragged])
+        states = np.zeros((len(ragged), self.count), np.min_scalar_type(-int(sizes.max())))
+        for v, out in zip(ragged, states, strict=True):
+            self._states[v] = out
+            if v in codes:
+                out[:] = codes[v][self._rows]
+        strides = strides.take(owners, axis=1)
+        free = np.flatnonzero(strides != 0)
+        variable, entry = np.divmod(free, self.count)
+        digits = np.arange(self.count) - starts[owners]
+        digits = digits[entry] // strides.ravel()[free]
+        states.ravel()[free] = digits % sizes[variable]
+        return owners
 
-    def of_table(self, table: np.ndarray, family: tuple[int, ...], rows: RowSet) -> Factor:
+    @property
+    def lone(self) -> slice | np.ndarray:
+        """The entries that are the only ones of their rows."""
+        if self._starts is None:
+            return EVERY
+        return self._starts.take(np.flatnonzero(self.step.widths[self.span] == 1))
+
+    def rows(self, chosen: Any) -> np.ndarray:
+        """The row of each chosen entry, as a position in the block."""
+        if not isinstance(self._rows, slice):
+            return self._rows[chosen]
+        return (np.arange(self.count) if chosen is EVERY else chosen) + self._rows.start
+
+    def of_table(self, table: np.ndarray, family: tuple[int, ...], operand: Operand) -> Factor:
         array, given = self._aligned(table, family)
         chosen: Any = EVERY
-        mask = None if rows == self._step.rows else self._mask(rows)
+        mask = self._mask(operand)
         is_small = max(table.size, _FEW_ENTRIES) < self.count  # so that a copy of it is cheap
         if mask is not None and (not is_small or 4 * np.count_nonzero(mask) < self.count):
             chosen, mask = np.flatnonzero(mask), None
@@ -64,46 +107,47 @@ class Entries:
             states: list[Any] = [self._state(v)[chosen] for v in given] or [None]
             return Factor(array[..., *states], None, chosen)
         index = self._index(given, chosen, np.int16 if table.size < 2**15 else np.int32)
-        array = array.reshape(*array.shape[: len(self._step.axes)], -1)
+        array = array.reshape(*array.shape[: len(self.step.axes)], -1)
         if mask is not None:  # picking most entries is slower than giving the others a 1
             array = np.concatenate([np.ones_like(array[..., :1]), array], axis=-1)
             index = (index + 1) * mask
         return Factor(array, index, chosen)
 
-    def of_result(self, result: np.ndarray, runs: Runs, rows: RowSet) -> Factor:
-        step, earlier = self._step, runs.step
+    def of_result(self, result: np.ndarray, runs: Runs, operand: Operand) -> Factor:
+        step, earlier = self.step, runs.step
         if result.shape[-1] == 1:  # it is the same in all its rows
-            return self.of_table(result[..., 0], earlier.axes[1:], rows)
+            return self.of_table(result[..., 0], earlier.axes[1:], operand)
         array, given = self._aligned(result, earlier.axes[1:])
-        if earlier.rows == rows == step.rows and not (earlier.ragged or step.ragged):
-            return Factor(array, None, EVERY)
-        chosen = EVERY if rows == step.rows else np.flatnonzero(self._mask(rows))
-        owners = (np.arange(self.count) if self._rows is EVERY else self._rows)[chosen]
-        if earlier.positions is not EVERY:
-            ranks = np.empty(self._evidence.length, np.intp)
-            ranks[earlier.positions] = np.arange(earlier.length)
-            owners = ranks[owners]
+        mask = self._mask(operand)
+        if mask is None and earlier.length == step.length and not (earlier.ragged or step.ragged):
+            return Factor(array[..., self.span], None, EVERY)
+        chosen = EVERY if mask is None else np.flatnonzero(mask)
+        owners = _ranks(earlier, self.rows(chosen))
         index = owners if runs.starts is None else runs.starts[owners]
-        for v in runs.strides.keys() & step.ragged.keys():
-            index = index + self._state(v)[chosen] * runs.strides[v][owners]
-        index = index + self._index(given, chosen, np.intp) * result.shape[-1]
+        if given:
+            index = index + self._index(given, chosen, np.intp) * result.shape[-1]
         array = array.reshape(*array.shape[: len(step.axes)], -1)
-        if runs.strides.keys().isdisjoint(step.axes):
+        if not earlier.ragged:
+            return Factor(array, index, chosen)
+        strides = dict(zip(earlier.ragged, runs.strides.take(owners, axis=1), strict=True))
+        if shared := [v for v in step.ragged if v in strides]:
+            states = np.array([self._states[v][chosen] for v in shared])
+            index += np.einsum("vn,vn->n", states, np.array([strides[v] for v in shared]))
+        if strides.keys().isdisjoint(step.axes):
             return Factor(array, index, chosen)
         # A variable that was ragged is an axis here, so the index runs along that axis too.
-        grid = np.ogrid[*map(slice, step.shape), :1]
-        for v, states, length, stride in zip(
-            step.axes, grid, array.shape, strides_of(array.shape), strict=False
-        ):
-            if v in runs.strides or length > 1:
-                index = index + states * (runs.strides[v][owners] if v in runs.strides else stride)
+        for axis, (v, stride) in enumerate(zip(step.axes, strides_of(array.shape), strict=False)):
+            if v in strides or array.shape[axis] > 1:
+                states = np.arange(step.shape[axis]).reshape(-1, *[1] * (len(step.axes) - axis))
+                index = index + states * strides.get(v, stride)
+        index = index.reshape((1,) * (array.ndim - index.ndim) + index.shape)
         return Factor(array.take(index), None, chosen)
 
     def _aligned(
         self, array: np.ndarray, variables: tuple[int, ...]
     ) -> tuple[np.ndarray, list[int]]:
         """View `array` with the step's axes first, and return the variables that come next."""
-        axes = self._step.axes
+        axes = self.step.axes
         given = [v for v in variables if v not in axes and self._sizes[v] > 1]
         order = [variables.index(v) for v in (*axes, *given) if v in variables]
         shape = [self._sizes[v] if v in variables else 1 for v in (*axes, *given)]
@@ -113,16 +157,30 @@ class Entries:
     def _index(self, variables: list[int], chosen: Any, dtype: type) -> np.ndarray:
         if not variables:
             return np.zeros(1, dtype)
-        index = self._state(variables[0])[chosen].astype(dtype)
+        index = self._state(variables[0])[chosen]
         for v in variables[1:]:
-            index *= self._sizes[v]
+            index = np.multiply(index, self._sizes[v], dtype=dtype)
             index += self._state(v)[chosen]
-        return index
+        return index if variables[1:] else index.astype(dtype)
 
     def _state(self, v: int) -> np.ndarray:
         if v not in self._states:
             self._states[v] = self._evidence.codes[v][self._rows]
         return self._states[v]
 
-    def _mask(self, rows: RowSet) -> np.ndarray:
-        return to_mask(rows, self._evidence.length)[self._rows]
+    def _mask(self, operand: Operand) -> np.ndarray | None:
+        """The entries that have the operand, unless all do."""
+        place = self._partial.get(operand.source)
+        return None if place is None else self._masks[place]
+
+
+def _ranks(step: Step, rows: np.ndarray) -> np.ndarray:
+    """Where some of the step's rows, which are in order, come among all of them."""
+    if step.positions is EVERY or not len(rows):
+        return rows
+    if len(rows) < _MOST_SEARCHES:
+        return step.positions.searchsorted(rows)
+    start, stop = step.positions.searchsorted([rows[0], rows[-1] + 1]).tolist()
+    ranks = np.empty(rows[-1] + 1, np.intp)
+    ranks[step.positions[start:stop]] = np.arange(start, stop)
+    return ranks[rows]

@@ -7,34 +7,48 @@ its own to its terms in proportion, and each product to all of its factors.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bncount.core.errors import DataError
 from bncount.core.layout import Layout
+from bncount.core.memory import scratch, scratch_zeros
+from bncount.core.parallel import parallel_map
 from bncount.inference.blocks import MAX_PRODUCT_CELLS, check_size, parts_within
-from bncount.inference.circuit import FIRST_CELL, ONE, Circuit, Roots, wire
-from bncount.inference.contraction import Values, combined, from_logs, log
+from bncount.inference.circuit import Circuit, Roots, wire
+from bncount.inference.contraction import Values, from_logs, log
 from bncount.inference.evidence import Evidence, RowSet
-from bncount.inference.factors import Factor
-from bncount.inference.plan import EVERY, Plan, cells_per_row, plan_contraction
+from bncount.inference.nodes import FIRST_CELL, ONE, Node
+from bncount.inference.plan import Plan, Step, cells_of, cells_per_row, plan_contraction
 
 Tables = Callable[[Evidence], Mapping[int, RowSet]]
+_Sums = tuple[np.ndarray, np.ndarray] | None  # the terms and totals of a node that sums
 
 _CIRCUIT_CELLS = 2**24  # of the products and indices of several rows
+_LONG_CIRCUIT_CELLS = 2**26
+LONG_ROWS = 2**15  # a circuit of so many is long: all the threads share it
+_THREADED_CELLS = 2**13  # in a level's mean node; shorter NumPy calls only pass the GIL around
 _DEAR_STEP_CELLS = 2**12  # in a row's mean step: enough to repay NumPy calls for that row alone
 _LEAST_ROOT = 1e-200  # far above all that underflow can lose
 
 
 def circuits(
-    layout: Layout, evidence: Evidence, tables: Tables
+    layout: Layout, evidence: Evidence, tables: Tables, weights: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, Circuit, Roots]]:
     """Wire the rows in parts that fit in memory, and give each part's rows."""
+
+    def weights_of(rows: np.ndarray) -> np.ndarray | None:
+        return None if weights is None else weights[rows]
+
     plan = plan_contraction(layout, evidence, tables(evidence), ())
+    total = sum(cells_of(step) + step.entries * _indices(step) for step in plan.steps)
     if evidence.length == 1:
         check_plan(plan)
-    elif (costs := _costs(plan)).sum() > _CIRCUIT_CELLS:
-        dear = _DEAR_STEP_CELLS * len(plan.steps)
+    elif total > _most_cells(evidence.length):
+        costs, dear = _costs(plan), _DEAR_STEP_CELLS * len(plan.steps)
         del plan
         # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
         order = np.argsort(-costs, kind="stable")
@@ -44,22 +58,35 @@ def circuits(
             if _costs(plan)[0] > 0.9 * costs[order[0]]:  # then sharing work gains more
                 break
             check_plan(plan)
-            yield order[:1], *wire(plan)
+            yield order[:1], *wire(plan, weights_of(order[:1]))
             order = order[1:]
         total = costs[order].sum()
-        share = total / max(math.ceil(1.1 * total / _CIRCUIT_CELLS), 1)
+        # The dearer parts have fewer rows than the mean, and must still be long.
+        most = _most_cells(len(order) * _LONG_CIRCUIT_CELLS / max(total, _LONG_CIRCUIT_CELLS) / 2)
+        share = total / max(math.ceil(1.1 * total / most), 1)
         for part in parts_within(costs[order], share):
-            for rows, circuit, roots in circuits(layout, evidence[order[part]], tables):
-                yield order[part][rows], circuit, roots
+            rows = order[part]
+            for within, circuit, roots in circuits(
+                layout, evidence[rows], tables, weights_of(rows)
+            ):
+                yield rows[within], circuit, roots
         return
-    yield np.arange(evidence.length), *wire(plan)
+    yield np.arange(evidence.length), *wire(plan, weights)
+
+
+def _most_cells(rows: float) -> int:
+    return _LONG_CIRCUIT_CELLS if rows >= LONG_ROWS else _CIRCUIT_CELLS
+
+
+def _indices(step: Step) -> float:
+    """The memory of an entry's indices, in cells. Each operand has one, of narrow integers."""
+    return len(step.operands) / 4
 
 
 def _costs(plan: Plan) -> np.ndarray:
     costs = np.zeros(plan.evidence.length)
     for step in plan.steps:
-        # Each operand has an index, mostly of narrow integers.
-        costs[step.positions] += cells_per_row(step) + step.widths * (len(step.operands) / 4)
+        costs[step.positions] += cells_per_row(step) + step.widths * _indices(step)
     return costs
 
 
@@ -84,65 +111,74 @@ class Sweep:
         self, circuit: Circuit, cells: np.ndarray, roots: np.ndarray | None = None
     ) -> None:
         self._circuit, self._cells = circuit, slice(FIRST_CELL, FIRST_CELL + len(cells))
-        try:
-            with np.errstate(under="raise" if roots is None else "ignore", over="raise"):
+        self._underflow: Any = "raise" if roots is None else "ignore"
+        if not circuit.needs_logs:
+            with suppress(FloatingPointError):
                 self._forward(Values(cells, False))
-            if roots is None or self._values.array.take(roots).min(initial=1) > _LEAST_ROOT:
-                return
-        except FloatingPointError:
-            pass
+                if roots is None or self._values.array.take(roots).min(initial=1) > _LEAST_ROOT:
+                    return
         self._forward(Values(log(cells), True))
-
-    def _forward(self, cells: Values) -> None:
-        combine = np.add if cells.are_logs else np.multiply
-        vector = np.empty(self._circuit.size)
-        vector[ONE], vector[self._cells] = combine.identity, cells.array
-        self._values = Values(vector, cells.are_logs)
-        self._sums: list[tuple[np.ndarray, np.ndarray]] = []  # the terms and total of each
-        for factors, shape, sums, result in self._circuit.nodes:
-            read = (Factor(vector.take(array), places, chosen) for array, places, chosen in factors)
-            product, out = combined(read, combine, shape), vector[result].reshape(shape[sums:])
-            if not sums:
-                out[...] = product
-            elif cells.are_logs:
-                terms, peaks = from_logs(product)
-                self._sums.append((terms, totals := terms.sum(axis=0)))
-                np.add(log(totals), peaks, out=out)
-            else:
-                self._sums.append((product, np.add.reduce(product, axis=0, out=out)))
 
     def logs(self, addresses: np.ndarray) -> np.ndarray:
         return self._values._replace(array=self._values.array.take(addresses)).logs()
 
     def counts(self, addresses: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The expected counts, where `addresses` are roots of those weights. It ends the sweep."""
-        mass = np.zeros(self._circuit.size)
+        mass = scratch_zeros(self._circuit.size, np.float64)
         np.add.at(mass, addresses, weights)
-        with np.errstate(under="ignore"):
-            for factors, shape, sums, result in reversed(self._circuit.nodes):
-                shares = mass[result].reshape(shape[sums:])
-                if sums:
-                    terms, totals = self._sums.pop()
-                    terms /= np.maximum(totals, 5e-324)  # where a total is 0, so are its terms
-                    shares = np.multiply(terms, shares, out=terms)
-                else:
-                    shares = shares.copy()  # or `add.at` would copy all of `mass`
-                for factor in factors:
-                    np.add.at(mass, factor.array.ravel(), _share_of(factor, shares).ravel())
-        return mass[self._cells]
+        for level in reversed(self._circuit.levels):
+            tasks = list(zip(level, self._sums.pop(), strict=True))
+            for handed in parallel_map(partial(_backward, mass), tasks, _threads_pay(level)):
+                for reads, shares in handed:
+                    np.add.at(mass, reads, shares)
+        return mass[self._cells].copy()
+
+    def _forward(self, cells: Values) -> None:
+        vector = scratch((self._circuit.size,), np.float64)
+        vector[ONE], vector[self._cells] = not cells.are_logs, cells.array
+        self._values = Values(vector, cells.are_logs)
+        run = self._in_logs if cells.are_logs else self._in_numbers
+        self._sums = [
+            list(parallel_map(run, level, _threads_pay(level))) for level in self._circuit.levels
+        ]
+
+    def _in_numbers(self, node: Node) -> _Sums:
+        vector = self._values.array
+        with np.errstate(under=self._underflow, over="raise"):
+            terms = node.product(vector, np.multiply)
+            out = vector[node.result].reshape(node.shape[node.sums :])
+            if node.sums:
+                return terms, np.add.reduce(terms, axis=0, out=out)
+        out[...] = terms
+        return None
+
+    def _in_logs(self, node: Node) -> _Sums:
+        vector = self._values.array
+        logs = node.product(vector, np.add)
+        if not node.sums:
+            vector[node.result] = logs.ravel()
+            return None
+        try:
+            with np.errstate(under="raise", over="raise"):
+                totals = (terms := np.exp(logs, out=logs)).sum(axis=0)
+            vector[node.result] = log(totals).ravel()
+        except FloatingPointError:
+            terms, peaks = from_logs(node.product(vector, np.add))
+            vector[node.result] = (log(totals := terms.sum(axis=0)) + peaks).ravel()
+        return terms, totals
 
 
-def _share_of(factor: Factor, shares: np.ndarray) -> np.ndarray:
-    """Undo the factor's gather and broadcast, by adding up."""
-    array, places, chosen = factor
-    if chosen is not EVERY:
-        shares = shares.take(chosen, axis=-1)
-    shape = array.shape if places is None else (*array.shape[:-1], len(places))
-    if shape != shares.shape:
-        axes = tuple(axis for axis, size in enumerate(shape) if size < shares.shape[axis])
-        shares = np.add.reduce(shares, axes)
-    if places is None:
-        return shares
-    return np.array(
-        [np.bincount(places, row, array.shape[-1]) for row in shares.reshape(-1, len(places))]
-    )
+def _backward(mass: np.ndarray, task: tuple[Node, _Sums]) -> list[tuple[np.ndarray, np.ndarray]]:
+    node, sums = task
+    shares = mass[node.result].reshape(node.shape[node.sums :])
+    if sums is None:
+        return node.hand_back(shares.copy())  # or `add.at` would copy all of `mass`
+    terms, totals = sums
+    with np.errstate(under="ignore"):
+        terms /= np.maximum(totals, 5e-324)  # where a total is 0, so are its terms
+        return node.hand_back(np.multiply(terms, shares, out=terms))
+
+
+def _threads_pay(level: list[Node]) -> bool:
+    cells = (math.prod(node.shape) for node in level)
+    return bool(level[1:]) and sum(cells) >= _THREADED_CELLS * len(level)

@@ -6,23 +6,26 @@ each it multiplies the tables and earlier results that hold the variable, and su
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bncount.core.layout import Layout
-from bncount.inference.evidence import Evidence, RowSet, to_mask
+from bncount.core.parallel import parallel_map
+from bncount.inference.evidence import Evidence, RowSet, to_bits, to_masks
 from bncount.inference.order import elimination_order
 
 EVERY = slice(None)
+
+_THREADED_ROWS = 2**17
+_NONE_FREE = np.zeros((0, 1), bool)
 
 
 class Operand(NamedTuple):
     source: int  # a table of the layout, or counting on from those, a step
     rows: RowSet  # where it is a factor; a source is one for each of its rows in exactly one step
-    is_last: bool  # whether no later step reads the source
 
 
 @dataclass(slots=True)
@@ -39,8 +42,10 @@ class Step:
     length: int  # their number
     axes: tuple[int, ...]
     shape: tuple[int, ...]
-    ragged: dict[int, np.ndarray]  # marks the rows in which the variable is free
+    ragged: tuple[int, ...]
+    is_free: np.ndarray  # for each ragged variable, in each of the rows
     widths: Any  # the entries of each row, as floats since they may be far too many; or 1
+    entries: float  # of all the rows
 
 
 class Plan(NamedTuple):
@@ -79,38 +84,40 @@ def plan_contraction(
             holders[v].append(factor)
     order = elimination_order(
         frozenset(frozenset(factor.free) for factor in factors),
-        tuple((v, _mean_size(sizes[v], missing[v], evidence)) for v in sorted(holders)),
+        tuple((v, _mean_size(v, sizes[v], evidence)) for v in sorted(holders)),
         frozenset(keep),
     )
     rank = {v: position for position, v in enumerate((*order, *keep))}
 
-    steps = []
-    for source, v in enumerate(order, len(layout.families)):
-        operands, free = [], defaultdict[int, RowSet](int)
-        for factor in holders.pop(v):
-            if rows := factor.waiting & factor.free[v]:
-                factor.waiting ^= rows
-                operands.append(Operand(factor.source, rows, not factor.waiting))
-                for u, where in factor.free.items():
-                    free[u] |= where & rows
-        scope = {u: free[u] for u in sorted(free, key=rank.__getitem__) if free[u]}
-        steps.append(_step(operands, free[v], scope, sizes, evidence))
-        factors.append(_Factor(source, scope.pop(v), scope))
-        for u in scope:
-            holders[u].append(factors[-1])
-    operands = [
-        Operand(factor.source, factor.waiting, True) for factor in factors if factor.waiting
-    ]
-    scope = {v: evidence.everyone for v in keep if sizes[v] > 1}
-    steps.append(_step(operands, evidence.everyone, scope, sizes, evidence))
-    return Plan(layout, evidence, steps)
+    def outlines() -> Iterator[tuple[list[Operand], RowSet, dict[int, RowSet]]]:
+        for source, v in enumerate(order, len(layout.families)):
+            operands, free = [], dict[int, RowSet]()
+            for factor in holders.pop(v):
+                if rows := factor.waiting & factor.free.pop(v):
+                    factor.waiting ^= rows
+                    operands.append(Operand(factor.source, rows))
+                    free[v] = free[v] | rows if v in free else rows
+                    for u, where in factor.free.items():
+                        if where := where & rows:
+                            free[u] = free[u] | where if u in free else where
+            scope = {u: free[u] for u in sorted(free, key=rank.__getitem__)}
+            yield operands, free[v], scope
+            factors.append(_Factor(source, free.pop(v), free))
+            for u in free:
+                holders[u].append(factors[-1])
+        operands = [Operand(factor.source, factor.waiting) for factor in factors if factor.waiting]
+        yield operands, evidence.everyone, {v: evidence.everyone for v in keep if sizes[v] > 1}
+
+    pays = bool(order) and evidence.length >= _THREADED_ROWS
+    steps = parallel_map(lambda outline: _step(*outline, sizes, evidence), outlines(), pays)
+    return Plan(layout, evidence, list(steps))
 
 
-def _mean_size(size: int, missing: RowSet, evidence: Evidence) -> float:
+def _mean_size(v: int, size: int, evidence: Evidence) -> float:
     """The states to sum over in a typical row; rough, so that like blocks share an order."""
-    if missing == evidence.everyone:
+    if evidence.missing[v] == evidence.everyone:
         return float(size)
-    share = missing.bit_count() / evidence.length
+    share = evidence.gaps[v] / evidence.length
     return 1 + (size - 1) * (0.1 if share < 0.25 else 0.5)
 
 
@@ -124,19 +131,32 @@ def _step(
     positions: Any = EVERY
     length = evidence.length
     if rows != evidence.everyone:
-        positions = np.flatnonzero(to_mask(rows, length))
+        positions = np.flatnonzero(to_masks(to_bits([rows], length), slice(0, length)))
         length = len(positions)
     axes = tuple(v for v, free in scope.items() if free == rows)
-    ragged = {
-        v: to_mask(free, evidence.length)[positions] for v, free in scope.items() if free != rows
-    }
-    widths: Any = 1
-    for v, mask in ragged.items():
-        widths = np.minimum(widths * (1 + mask * (sizes[v] - 1.0)), 1e30)
     shape = tuple(sizes[v] for v in axes)
-    return Step(operands, rows, positions, length, axes, shape, ragged, widths)
+    if len(axes) == len(scope):
+        return Step(operands, rows, positions, length, axes, shape, (), _NONE_FREE, 1, length)
+    ragged = tuple(v for v in scope if v not in axes)
+    bits = to_bits([scope[v] for v in ragged], evidence.length)
+    is_free = to_masks(bits, slice(0, length) if positions is EVERY else positions)
+    with np.errstate(over="ignore"):
+        widths = np.minimum(radices(is_free, ragged, sizes).prod(axis=0, dtype=float), 1e30)
+    entries = float(widths.sum())
+    return Step(operands, rows, positions, length, axes, shape, ragged, is_free, widths, entries)
+
+
+def radices(is_free: np.ndarray, ragged: Sequence[int], sizes: Sequence[int]) -> np.ndarray:
+    """The states that each ragged variable runs through in each row."""
+    own = np.array([[sizes[v]] for v in ragged])
+    return is_free * (own - 1).astype(np.min_scalar_type(own.max())) + 1
 
 
 def cells_per_row(step: Step) -> Any:
     """The size of the step's product: one number for all of its rows, or one for each."""
     return float(min(math.prod(step.shape), 10**30)) * step.widths
+
+
+def cells_of(step: Step) -> float:
+    """The size of the step's product in all of its rows together."""
+    return float(min(math.prod(step.shape), 10**30)) * step.entries

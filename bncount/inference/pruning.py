@@ -1,6 +1,6 @@
 """Which tables of a Bayesian network each row needs. Table `v` is that of variable `v`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from graphlib import TopologicalSorter
 
@@ -50,27 +50,29 @@ def linked_tables(
     needed, children = needed_tables(layout, evidence, targets), children_of(layout)
     linked: dict[int, RowSet] = {}
     reached = dict.fromkeys(targets, evidence.everyone)
-    grown = set(targets)
+    grown = dict(reached)
     while grown:
-        tables = {
-            table
-            for v in grown
-            for table in (v, *children[v])
-            if _grow(linked, table, reached[v] & needed.get(table, 0))
-        }
-        grown = {
-            v
-            for table in tables
-            for v in layout.families[table]
-            if _grow(reached, v, linked[table] & evidence.missing.get(v, 0))
-        }
+        offers = ((table, rows) for v, rows in grown.items() for table in (v, *children[v]))
+        grown = _grow(linked, offers, needed)
+        offers = ((v, rows) for table, rows in grown.items() for v in layout.families[table])
+        grown = _grow(reached, offers, evidence.missing)
     return linked
 
 
-def _grow(sets: dict[int, RowSet], key: int, rows: RowSet) -> bool:
-    """Add rows to a set, and say whether any were new."""
-    before = sets.get(key, 0)
-    if not rows or (after := before | rows) == before:
-        return False
-    sets[key] = after
-    return True
+def _grow(
+    sets: dict[int, RowSet], offers: Iterable[tuple[int, RowSet]], allowed: Mapping[int, RowSet]
+) -> dict[int, RowSet]:
+    """Add the rows that are offered and allowed to each set, and return them where any was new."""
+    offered: dict[int, RowSet] = {}
+    for key, rows in offers:
+        if key in allowed:
+            offered[key] = offered[key] | rows if key in offered else rows
+    grown = {}
+    for key, rows in offered.items():
+        rows &= allowed[key]
+        if key not in sets:
+            if rows:
+                sets[key] = grown[key] = rows
+        elif (after := sets[key] | rows) != sets[key]:
+            sets[key], grown[key] = after, rows
+    return grown

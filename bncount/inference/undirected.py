@@ -30,7 +30,11 @@ def log_partition(layout: Layout, cells: np.ndarray) -> float:
 
 @lru_cache(maxsize=8)
 def check_density(layout: Layout) -> None:
-    """Refuse tables whose product cannot be summed, or not with the way back kept."""
+    """Refuse a network that is too dense for exact inference.
+
+    Fitting it keeps the product of every elimination step, since the backward pass needs them all.
+    So the limit applies to the cells of all those products together, and to the tables' own cells.
+    """
     evidence = nothing_observed(layout)
     steps = plan_contraction(layout, evidence, every_table(layout, evidence), ()).steps
     cells = max(sum(math.prod(step.shape) for step in steps), layout.offsets[-1])

@@ -4,21 +4,24 @@ import pickle
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from tempfile import TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from bncount.core.labels import Name
 from bncount.core.layout import Family, flatten
 from bncount.core.memory import slices_of
+from bncount.core.parallel import parallel_map
 from bncount.core.reindex import Move, Moves, add_earlier, reindex
 from bncount.data.batches import Batch
 from bncount.data.coding.coded import staged
 from bncount.engine.code_matrix import CodeMatrix, collapsed, joined
-from bncount.engine.host_rows import complete_rows
 from bncount.passes.family_tables import FamilyTables
 from bncount.passes.reduce import Statistic
+
+Result = TypeVar("Result")
 
 # Limits on a block. A longer one shares more work among its rows.
 _BLOCK_ROWS = 2**18
@@ -51,9 +54,10 @@ class GapBlocks:
         return replace(pickle.load(self._file), sizes=self._sizes).moved(self._moves)
 
     def add(self, rows: CodeMatrix) -> None:
+        """`rows` should have had their repeats collapsed."""
         most = block_rows(len(rows.sizes))
         if self._pending and sum(map(len, self._pending)) + len(rows) > most:
-            self._pending = [collapsed(joined(self._pending))]
+            self.collapse()
             if 2 * len(self._pending[0]) > most:
                 self._close(self._pending.pop())
         self._pending += [rows] * self.is_whole
@@ -65,7 +69,7 @@ class GapBlocks:
         return rows
 
     def collapse(self) -> None:
-        if self._pending:
+        if self._pending[1:]:
             self._pending = [collapsed(joined(self._pending))]
 
     def finish(self, sizes: tuple[int, ...], moves: Moves) -> None:
@@ -106,21 +110,27 @@ def shifted(moves: Moves) -> Moves:
     return [move and Move(np.append(0, move.positions + 1), move.size + 1) for move in moves]
 
 
-def rows_with_gaps(batch: Batch) -> Iterator[CodeMatrix]:
-    """Those that weigh anything, a block at a time, in the codes of `GapBlocks`."""
-    if not batch.gaps:
-        return
-    wanted = ~complete_rows(batch, batch.gaps)
-    if batch.weights is not None:
-        wanted &= batch.weights > 0
+def map_gap_rows(function: Callable[[CodeMatrix], Result], batch: Batch) -> Iterator[Result]:
+    """Apply `function` to the rows with gaps that weigh anything, a block for each thread.
+
+    It gets them in the codes of `GapBlocks`.
+    """
     sizes = tuple(size + 1 for size in batch.sizes)
-    for part in slices_of(batch.rows, block_rows(len(sizes))):
-        if len(positions := np.flatnonzero(wanted[part])):
-            codes = staged(batch.columns, part, np.min_scalar_type(max(sizes)))
-            codes += 1  # a gap wraps round to 0
-            weights = None if batch.weights is None else batch.weights[part].astype(np.float64)
-            rows = CodeMatrix(codes, sizes, weights)
-            yield rows if len(positions) == len(rows) else rows.take(positions)
+
+    def of_block(part: slice) -> list[Result]:
+        codes = staged(batch.columns, part, np.min_scalar_type(max(sizes)))
+        codes += 1  # a gap wraps round to 0
+        wanted, weights = codes.min(axis=0) == 0, None
+        if batch.weights is not None:
+            weights = batch.weights[part].astype(np.float64)
+            wanted &= weights > 0
+        rows, positions = CodeMatrix(codes, sizes, weights), np.flatnonzero(wanted)
+        if not len(positions):
+            return []
+        return [function(rows if len(positions) == len(rows) else rows.take(positions))]
+
+    parts = slices_of(batch.rows, block_rows(len(sizes))) if batch.gaps else []
+    return chain.from_iterable(parallel_map(of_block, parts))
 
 
 class Incomplete(NamedTuple):
@@ -171,11 +181,10 @@ class GapRows(Statistic[Incomplete]):
 
     def _set_aside(self, batch: Batch) -> Batch:
         self._sizes = batch.sizes
-        for rows in rows_with_gaps(batch):
-            if self._check and len(rows) > 1:
+        for rows, singles in map_gap_rows(_with_singles, batch):
+            if self._check and batch.rows > 1:
                 self._check(rows)
             self._check = None
-            singles = rows.tables((v,) for v in range(len(rows.sizes)))
             self._seen = [
                 add_earlier(old, new[1:] * 1.0)
                 for old, new in zip(self._seen, singles, strict=True)
@@ -186,3 +195,8 @@ class GapRows(Statistic[Incomplete]):
     def _moved_seen(self, moves: Moves) -> list[Any]:
         whole = map(add_earlier, self._seen, map(np.zeros, self._sizes))
         return [reindex(seen, [move]) for seen, move in zip(whole, moves, strict=True)]
+
+
+def _with_singles(rows: CodeMatrix) -> tuple[CodeMatrix, list[np.ndarray]]:
+    """The rows with their repeats collapsed, and each variable's counts."""
+    return collapsed(rows), rows.tables((v,) for v in range(len(rows.sizes)))

@@ -11,7 +11,8 @@ from scipy.special import logsumexp
 
 import bncount as bn
 from bncount.core.layout import Layout, flatten, spread
-from bncount.inference import circuit, gradient
+from bncount.core.parallel import limited_to
+from bncount.inference import circuit, gradient, nodes, schedule
 from bncount.inference.evidence import Evidence
 from bncount.inference.gradient import Sweep, circuits
 
@@ -58,38 +59,75 @@ def cases(draw):
 
 
 def expected_counts(layout, cells, evidence, tables, weights=None):
-    """Each row's log sum-product, and each cell's count. An impossible row adds nothing."""
-    logs, counts = np.empty(evidence.length), np.zeros(len(cells))
-    for part, wired, roots in circuits(layout, evidence, tables):
+    """The weighted sum of the rows' log sum-products, and each cell's count."""
+    total, counts = 0.0, np.zeros(len(cells))
+    for _, wired, roots in circuits(layout, evidence, tables, weights):
         sweep = Sweep(wired, cells)
-        logs[part] = np.bincount(roots.rows, sweep.logs(roots.addresses), len(part))
-        shares = (logs[part] > -np.inf) * (1.0 if weights is None else weights[part])
-        counts += sweep.counts(roots.addresses, shares[roots.rows])
-    return logs, counts
+        total += sweep.logs(roots.addresses) @ roots.rows
+        counts += sweep.counts(*roots)
+    return total, counts
 
 
-@given(cases(), st.sampled_from([2, 2**11]), st.sampled_from([8, 10**6]), st.sampled_from([0, 99]))
-def test_expected_counts_match_enumeration(case, many_entries, cells_per_row, dear):
+DENSE, MIXED = {"_SPARSE_LIMITS": []}, {"_SPARSE_LIMITS": [(np.inf, 3)]}
+
+
+@given(
+    cases(),
+    st.sampled_from([DENSE, MIXED, {"_JOINED_ENTRIES": 0}, {"_JOINED_ENTRIES": 2**14}]),
+    st.booleans(),
+    st.sampled_from([8, 10**6]),
+    st.sampled_from([0, 99]),
+)
+def test_expected_counts_match_enumeration(case, forms, is_cut, cells_per_row, dear):
     layout, cells, codes, weights = case
     present = np.flatnonzero(codes.max(axis=1) >= 0).tolist()
     evidence = Evidence(present, codes[present], set(range(len(codes))) - set(present))
+    logs, expected = enumerated(layout, cells, codes, weights)
+    is_possible, few = logs > -np.inf, 1 + len(weights) // 3 if is_cut else 2**18
     with (
-        mock.patch.object(circuit, "_MANY_ENTRIES", many_entries),
-        mock.patch.object(gradient, "_DEAR_STEP_CELLS", dear),
-        mock.patch.object(gradient, "_CIRCUIT_CELLS", cells_per_row * len(weights)),
+        mock.patch.multiple(circuit, **forms),
+        mock.patch.multiple(nodes, _MANY_ENTRIES=2 if is_cut else 2**11, _NODE_FACTORS=few),
+        mock.patch.multiple(schedule, _TASK_ENTRIES=few, _THREADED_ENTRIES=0),
+        mock.patch.multiple(
+            gradient,
+            _DEAR_STEP_CELLS=dear,
+            _CIRCUIT_CELLS=cells_per_row * len(weights),
+            _THREADED_CELLS=0,
+        ),
     ):
-        logs, counts = expected_counts(layout, cells, evidence, every_table(layout), weights)
-    expected_logs, expected = enumerated(layout, cells, codes, weights)
-    np.testing.assert_allclose(logs, expected_logs, rtol=1e-12, atol=1e-11, strict=True)
+        arguments = layout, cells, evidence, every_table(layout)
+        total, counts = expected_counts(*arguments, weights * is_possible)
+        if not is_possible.all():
+            assert expected_counts(*arguments)[0] == -np.inf
+    assert total == pytest.approx(logs[is_possible] @ weights[is_possible], rel=1e-11, abs=1e-9)
     np.testing.assert_allclose(counts, expected, rtol=1e-9, atol=1e-290, strict=True)
 
 
 def test_a_table_is_counted_only_in_its_rows():
     layout, cells = Layout(((0,), (0, 1)), (2, 2)), np.array([1.0, 3, 1, 1, 2, 4])
     evidence = Evidence([0, 1], np.array([[-1, -1, 0], [1, 1, 1]]), ())
-    logs, counts = expected_counts(layout, cells, evidence, lambda _: {0: 0b011, 1: 0b010})
-    np.testing.assert_allclose(np.exp(logs), [4, 13, 1])
+    total, counts = expected_counts(layout, cells, evidence, lambda _: {0: 0b011, 1: 0b010})
+    assert np.exp(total) == pytest.approx(4 * 13 * 1)
     np.testing.assert_allclose(counts, [1 / 4 + 1 / 13, 3 / 4 + 12 / 13, 0, 1 / 13, 0, 12 / 13])
+
+
+def test_the_counts_are_the_same_to_the_bit_on_any_cores():
+    rng = np.random.default_rng(0)
+    layout = Layout(tuple((v // 3, v // 2 + 12, v + 24) for v in range(24)), (3,) * 48)
+    cells, codes = rng.random(layout.offsets[-1]), rng.integers(3, size=(48, 4000), dtype=np.int8)
+    codes[rng.random(codes.shape) < 0.1] = -1
+    arguments = layout, cells, Evidence(list(range(48)), codes, ()), every_table(layout)
+    with (
+        mock.patch.multiple(schedule, _TASK_ENTRIES=300, _THREADED_ENTRIES=0),
+        mock.patch.object(nodes, "_NODE_FACTORS", 500),
+        mock.patch.object(gradient, "_THREADED_CELLS", 0),
+    ):
+        results = []
+        for cores in 1, 2, 16:
+            with limited_to(cores):
+                total, counts = expected_counts(*arguments)
+            results.append((total, counts.tolist()))
+    assert results[0] == results[1] == results[2]
 
 
 def test_a_long_chain_neither_overflows_nor_underflows():

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import threading
 import tracemalloc
 from contextlib import nullcontext
 from unittest import mock
@@ -15,9 +16,12 @@ from scipy.special import logsumexp, softmax
 
 import bncount as bn
 from bncount.core.flat_tables import flat
+from bncount.core.parallel import limited_to
 from bncount.inference import blocks as rows
-from bncount.inference import order
+from bncount.inference import evidence as row_sets
+from bncount.inference import order, plan, schedule
 from bncount.inference.blocks import log_evidence
+from bncount.inference.factors import Entries
 
 GARDEN = bn.Model(
     XY, {"X": "a b".split(), "Y": "n y".split()}, {"X": [0.25, 0.75], "Y": [[0.8, 0.2], [0.6, 0.4]]}
@@ -54,12 +58,15 @@ def cases(draw):
 
 CHECKED = 70
 LIMITS = st.sampled_from(
-    [{}, {"_STEP_CELLS": 30}, {"_BLOCK_GAPS": 9}, {"_BLOCK_ROWS": 8, "_PLAN_CELLS": 100}]
+    [{}, {"_STEP_CELLS": 30}, {"_BLOCK_GAPS": 9}, {"_BLOCK_ROWS": 8, "_PLAN_CELLS": 100}, "spans"]
 )
 
 
 def limited(limits, codes):
     """Tight limits would cut a long block into single rows, and leave its own paths untested."""
+    if limits == "spans":
+        entries = 1 + codes.shape[1] // 5
+        return mock.patch.multiple(schedule, _TASK_ENTRIES=entries, _THREADED_ENTRIES=0)
     return (
         mock.patch.multiple(rows, **limits)
         if limits and codes.shape[1] <= CHECKED
@@ -159,11 +166,45 @@ def test_threads_keep_the_order(limits):
     model, codes = random_model(problem.graph, problem.sizes, problem.rng), problem.matrix.T
     expected = scores(model, codes)
     with (
-        mock.patch.multiple(rows, **limits, _THREADED_ENTRIES=0, _THREADED_CELLS=0),
+        mock.patch.multiple(rows, **limits, _THREADED_ROWS=1, _THREADED_CELLS=0),
         mock.patch.object(rows, "parallel_map", wraps=rows.parallel_map) as spread,
     ):
         np.testing.assert_allclose(scores(model, codes), expected, rtol=1e-12)
-    assert max(len(call.args[1]) for call in spread.mock_calls if call.args[2]) > 2
+    assert max(len(call.args[1]) for call in spread.mock_calls if call.args[2:] == (True,)) > 2
+
+
+def test_the_threads_share_the_steps_of_a_block_with_gaps():
+    problem = random_problem(3, 8, 5000, gaps=0.3)
+    model, codes = random_model(problem.graph, problem.sizes, problem.rng), problem.matrix.T
+    expected, tasks = scores(model, codes), []
+
+    def noted(*arguments):
+        entries = Entries(*arguments)
+        tasks.append((threading.current_thread(), entries.count))
+        return entries
+
+    with (
+        mock.patch.multiple(schedule, _TASK_ENTRIES=200, _THREADED_ENTRIES=0, Entries=noted),
+        mock.patch.object(plan, "_THREADED_ROWS", 0),
+        mock.patch.object(row_sets, "_TASK_CELLS", 1),
+        limited_to(64),
+    ):
+        np.testing.assert_allclose(scores(model, codes), expected, rtol=1e-12)
+    threads, counts = zip(*tasks, strict=True)
+    assert threading.current_thread() not in threads
+    assert len(counts) > 64
+    assert max(counts) < 400
+
+
+def test_an_error_in_one_step_ends_the_steps_that_wait_for_it():
+    problem = random_problem(3, 8, 500, gaps=0.3)
+    model, codes = random_model(problem.graph, problem.sizes, problem.rng), problem.matrix.T
+    with (
+        mock.patch.object(schedule, "_THREADED_ENTRIES", 0),
+        mock.patch.object(Entries, "of_result", side_effect=MemoryError),
+        pytest.raises(MemoryError),
+    ):
+        scores(model, codes)
 
 
 def test_a_hidden_chain_of_1000_nodes_does_not_underflow():

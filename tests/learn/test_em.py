@@ -313,7 +313,7 @@ def test_a_block_that_is_kept_in_part_gives_the_same_fit(table, monkeypatch):
     monkeypatch.setattr(em_steps, "_CIRCUIT_BYTES", 20_000)
     with mock.patch.object(em_steps, "_wired", wraps=em_steps._wired) as wired:
         assert_close(steps(GRAPH, table, weights="w"), expected)
-    first, *later = (len(call.args[1]) for call in wired.call_args_list)
+    first, *later = (call.args[1].length for call in wired.call_args_list)
     assert 0 < min(later) <= max(later) < first
 
 

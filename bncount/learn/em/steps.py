@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import accumulate, groupby
 from operator import attrgetter, or_
 from typing import Any, NamedTuple
 
@@ -15,23 +15,25 @@ from bncount.core.errors import DataError
 from bncount.core.graph import Graph, structure_of
 from bncount.core.labels import Name
 from bncount.core.layout import Family, Layout
+from bncount.core.memory import scratch, slices_of
 from bncount.core.parallel import parallel_map
 from bncount.core.reindex import Moves
 from bncount.data.batches import Batch
 from bncount.data.coding.coded import code_dtype
 from bncount.data.reading import Reading
 from bncount.data.sources.distributed import cluster_engine
-from bncount.engine.code_matrix import CodeMatrix
-from bncount.inference.circuit import Circuit
+from bncount.engine.code_matrix import CodeMatrix, collapsed
+from bncount.inference.circuit import Circuit, Roots
 from bncount.inference.evidence import Evidence, RowSet
-from bncount.inference.gradient import Sweep, check_plan, circuits
+from bncount.inference.gradient import LONG_ROWS, Sweep, check_plan, circuits
 from bncount.inference.plan import plan_contraction
 from bncount.inference.pruning import needed_tables
 from bncount.models.flat_counts import FlatCounts
 from bncount.models.from_rows import remembered
-from bncount.passes.gap_rows import GapBlocks, GapRows, rows_with_gaps
+from bncount.passes.gap_rows import GapBlocks, GapRows, map_gap_rows
 from bncount.passes.reduce import Statistic, reduce
 
+_WIRED_BLOCKS = 4  # at a time, since more rows share more work and make longer tasks
 _CIRCUIT_BYTES = 2**29  # of circuits kept between iterations; the others are wired anew
 _THREADED_CELLS = 2**15  # in a mean node; shorter NumPy calls only pass the GIL around
 _LONE_CELLS = 2**24  # a larger circuit is swept with no other beside it, to bound the memory
@@ -39,9 +41,8 @@ _LONE_CELLS = 2**24  # a larger circuit is swept with no other beside it, to bou
 
 class _Wired(NamedTuple):
     circuit: Circuit
-    roots: np.ndarray
-    weights: np.ndarray  # of all the rows that share each root
-    threads_pay: bool
+    roots: Roots
+    threads_pay: bool  # whether to sweep it beside other circuits
 
 
 class Steps:
@@ -80,8 +81,9 @@ class _Expectation(Statistic[np.ndarray]):
 
     def add(self, batches: Iterator[Batch]) -> None:
         blocks = GapBlocks()
-        for rows in chain.from_iterable(map(rows_with_gaps, batches)):
-            blocks.add(rows)
+        for batch in batches:
+            for rows in map_gap_rows(collapsed, batch):
+                blocks.add(rows)
         blocks.finish(self._layout.sizes, [None] * len(self._layout.sizes))
         self._values = _Circuits(self._layout, blocks).expect(self._values)
 
@@ -97,15 +99,17 @@ class _Circuits:
 
     def __init__(self, layout: Layout, blocks: GapBlocks) -> None:
         self._layout, self._blocks = layout, blocks
+        self._groups = slices_of(len(blocks), _WIRED_BLOCKS)
         self._kept: dict[int, list[_Wired]] = {}
-        self._left: dict[int, np.ndarray] = {}  # the rows of those blocks that found no room
+        self._left: dict[int, np.ndarray] = {}  # the rows of those groups that found no room
         self._room = _CIRCUIT_BYTES
 
     def expect(self, cells: np.ndarray) -> np.ndarray:
         def of_part(wired: _Wired) -> np.ndarray:
-            sweep = Sweep(wired.circuit, cells, wired.roots)
-            logs = sweep.logs(wired.roots)
-            return np.append(sweep.counts(wired.roots, wired.weights), np.sum(logs * wired.weights))
+            addresses, weights = wired.roots
+            sweep = Sweep(wired.circuit, cells, addresses)
+            log_likelihood = np.sum(sweep.logs(addresses) * weights)
+            return np.append(sweep.counts(addresses, weights), log_likelihood)
 
         total = np.zeros(len(cells) + 1)
         for pays, parts in groupby(self._parts(), attrgetter("threads_pay")):
@@ -113,45 +117,58 @@ class _Circuits:
         return total
 
     def _parts(self) -> Iterator[_Wired]:
-        for block in range(len(self._blocks)):
-            if block not in self._kept:
-                yield from self._keeping(block)
+        for group in range(len(self._groups)):
+            if group not in self._kept:
+                yield from self._keeping(group)
                 continue
-            yield from self._kept[block]
-            if len(left := self._left[block]):
-                rows = self._blocks[block].take(left)
-                yield from (wired for _, wired in _wired(self._layout, rows))
+            yield from self._kept[group]
+            if len(left := self._left[group]):
+                evidence, weights = self._rows(group)
+                evidence, weights = evidence[left], None if weights is None else weights[left]
+                yield from (wired for _, wired in _wired(self._layout, evidence, weights))
 
-    def _keeping(self, block: int) -> Iterator[_Wired]:
-        """Wire a block, and keep the parts that there is room for."""
-        rows, kept = self._blocks[block], []
-        is_left = np.ones(len(rows), bool)
-        for part, wired in _wired(self._layout, rows):
-            size = wired.circuit.nbytes + wired.roots.nbytes + wired.weights.nbytes
+    def _keeping(self, group: int) -> Iterator[_Wired]:
+        """Wire a group of blocks, and keep the parts that there is room for."""
+        (evidence, weights), kept = self._rows(group), []
+        is_left = np.ones(evidence.length, bool)
+        for part, wired in _wired(self._layout, evidence, weights):
+            size = wired.circuit.nbytes + sum(array.nbytes for array in wired.roots)
             if size <= self._room:
                 kept.append(wired)
                 self._room, is_left[part] = self._room - size, False
             yield wired
         if kept:
-            self._kept[block], self._left[block] = kept, np.flatnonzero(is_left)
+            self._kept[group], self._left[group] = kept, np.flatnonzero(is_left)
+
+    def _rows(self, group: int) -> tuple[Evidence, np.ndarray | None]:
+        blocks = [self._blocks[i] for i in range(len(self._blocks))[self._groups[group]]]
+        if all(block.weights is None for block in blocks):
+            return _evidence(blocks), None
+        weights = [np.ones(len(b)) if b.weights is None else b.weights for b in blocks]
+        return _evidence(blocks), np.concatenate(weights)
 
 
-def _wired(layout: Layout, rows: CodeMatrix) -> Iterator[tuple[np.ndarray, _Wired]]:
+def _wired(
+    layout: Layout, evidence: Evidence, weights: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, _Wired]]:
     """Each part's rows, and its circuit."""
+    tables = partial(_tables_with_gaps, layout)
     with _explaining_size():
-        for part, circuit, roots in circuits(
-            layout, _evidence(rows), partial(_tables_with_gaps, layout)
-        ):
-            weights = None if rows.weights is None else rows.weights[part][roots.rows]
-            totals = np.bincount(roots.addresses, weights).astype(np.float64)
-            addresses = np.flatnonzero(totals)
-            pays = _THREADED_CELLS * len(circuit.nodes) <= circuit.cells <= _LONE_CELLS
-            yield part, _Wired(circuit, addresses, totals[addresses], pays)
+        for part, circuit, roots in circuits(layout, evidence, tables, weights):
+            pays = len(part) < min(evidence.length, LONG_ROWS)
+            pays &= _THREADED_CELLS * len(circuit.nodes) <= circuit.cells <= _LONE_CELLS
+            yield part, _Wired(circuit, roots, pays)
 
 
-def _evidence(rows: CodeMatrix) -> Evidence:
-    codes = rows.codes.astype(code_dtype(max(rows.sizes)))
-    codes -= 1
+def _evidence(blocks: Sequence[CodeMatrix]) -> Evidence:
+    sizes, starts = blocks[0].sizes, [0, *accumulate(map(len, blocks))]
+    codes = scratch((len(sizes), starts[-1]), code_dtype(max(sizes)))
+
+    def copy(i: int) -> None:
+        out = codes[:, starts[i] : starts[i + 1]]
+        np.subtract(blocks[i].codes, 1, out=out, dtype=out.dtype, casting="unsafe")
+
+    list(parallel_map(copy, list(range(len(blocks)))))
     return Evidence(list(range(len(codes))), codes, ())
 
 
@@ -167,7 +184,7 @@ def _tables_with_gaps(layout: Layout, block: Evidence) -> dict[int, RowSet]:
 
 def _check_worst_row(families: tuple[Family, ...], rows: CodeMatrix) -> None:
     layout = Layout(families, tuple(max(size - 1, 1) for size in rows.sizes))
-    row = _evidence(rows.take((rows.codes[:, :4096] == 0).sum(axis=0).argmax(keepdims=True)))
+    row = _evidence([rows.take((rows.codes[:, :4096] == 0).sum(axis=0).argmax(keepdims=True))])
     with _explaining_size():
         check_plan(plan_contraction(layout, row, _tables_with_gaps(layout, row), ()))
 
