@@ -106,12 +106,14 @@ def posteriors(
     evidence: Evidence,
     targets: Sequence[int],
     in_logs: bool = False,
+    tables: Callable[[Evidence], Mapping[int, RowSet]] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """P(targets | row) as `(settings, rows)`, and the rows that rule out every setting.
 
-    Those hold zeros. The targets must be absent from the evidence.
+    Those hold zeros. The targets must be absent from the evidence. `tables` stands in for
+    `linked_tables`, where the caller already has those.
     """
-    tables = partial(linked_tables, layout, targets=targets)
+    tables = tables or partial(linked_tables, layout, targets=targets)
     array, are_logs = sum_product(layout, cells, evidence, tables, targets)
     array = np.ascontiguousarray(array.reshape(-1, evidence.length))  # or its sums are slow
     weights, peaks = from_logs(array) if are_logs else (array, 0.0)

@@ -23,13 +23,14 @@ from bncount.inference.nodes import (
     Draft,
     Link,
     Node,
-    Sparse,
     dense,
     draft,
     levels_of,
 )
 from bncount.inference.plan import EVERY, Plan
 from bncount.inference.schedule import Earlier, run_steps
+
+LONG_ROWS = 2**16  # fewer would not repay the import of SciPy's sparse matrices
 
 # A sparse node has an index for each setting, where a dense one shares it. So the more factors its
 # cells have in all, the fewer settings it may have.
@@ -40,6 +41,7 @@ _JOINED_ENTRIES = 2**14  # with fewer, joining small factors costs more than it 
 class Circuit(NamedTuple):
     levels: list[list[Node]]  # each reads only the tables and the results of earlier levels
     size: int  # of the vector
+    is_long: bool  # then it may have sparse nodes, and the threads share its sweeps
 
     @property
     def nodes(self) -> list[Node]:
@@ -53,10 +55,6 @@ class Circuit(NamedTuple):
     @property
     def nbytes(self) -> int:
         return sum(node.nbytes for node in self.nodes)
-
-    @property
-    def needs_logs(self) -> bool:
-        return any(isinstance(node, Sparse) for node in self.nodes)
 
 
 class Roots(NamedTuple):
@@ -90,7 +88,7 @@ def wire(plan: Plan, weights: np.ndarray | None) -> tuple[Circuit, Roots]:
     levels = levels_of([product for span in spans for product in span.products])
     none = Roots(np.zeros(0, np.intp), np.zeros(0))
     roots = zip(none, *(roots for span in spans for roots in span.roots), strict=True)
-    return Circuit(levels, wiring.size), Roots(*map(np.concatenate, roots))
+    return Circuit(levels, wiring.size, wiring.is_long), Roots(*map(np.concatenate, roots))
 
 
 class _Span(NamedTuple):
@@ -103,6 +101,7 @@ class _Span(NamedTuple):
 class _Wiring:
     def __init__(self, plan: Plan, weights: np.ndarray | None) -> None:
         self._plan, self._weights, self._lock = plan, weights, threading.Lock()
+        self.is_long = plan.evidence.length >= LONG_ROWS
         self.size = FIRST_CELL + plan.layout.offsets[-1]
         self.spans: dict[tuple[tuple[int, ...], int], _Span] = {}
 
@@ -158,10 +157,12 @@ class _Wiring:
         return Link(np.arange(result.start, result.stop).reshape(kept), ids, depth)
 
     def _is_sparse(self, links: list[Link], shape: tuple[int, ...]) -> bool:
+        if not self.is_long:
+            return False
         settings, count = math.prod(shape), len(links[0].ids)
         # Few entries have a padded link, so those count for little.
         factors = settings * count * sum(1 / 4 if link.is_padded else 1 for link in links)
-        return self._plan.evidence.length > 1 and any(
+        return any(
             factors <= most_factors and settings <= most_settings
             for most_factors, most_settings in _SPARSE_LIMITS
         )

@@ -53,10 +53,8 @@ class Evidence:
         self.codes = dict(zip(variables, table, strict=True))
         self.missing: dict[int, RowSet] = dict.fromkeys(absent, self.everyone)
         self.gaps: dict[int, int] = {}  # how many cells each column lacks, if any
-        groups = column_groups(*table.shape)
-        for group, found in zip(
-            groups, parallel_map(self._gaps_in, groups, bool(groups[1:])), strict=True
-        ):
+        groups = column_groups(*table.shape) if self.length > 1 or table.min(initial=0) < 0 else []
+        for group, found in zip(groups, parallel_map(self._gaps_in, groups), strict=True):
             for i, rows, gaps in found:
                 self.missing[variables[group.start + i]] = rows
                 self.gaps[variables[group.start + i]] = gaps

@@ -31,6 +31,8 @@ class Runs(NamedTuple):
 
 
 def runs_of(step: Step, plan: Plan) -> Runs:
+    if plan.evidence.length == 1:
+        return Runs(step, None, None, {}, None)
     partial = [operand for operand in step.operands if operand.rows != step.rows]
     places = {operand.source: i for i, operand in enumerate(partial)}
     bits = to_bits([operand.rows for operand in partial], plan.evidence.length) if partial else None
@@ -100,10 +102,12 @@ class Entries:
         array, given = self._aligned(table, family)
         chosen: Any = EVERY
         mask = self._mask(operand)
+        if mask is None and not given:
+            return Factor(array[..., None], None, EVERY)
         is_small = max(table.size, _FEW_ENTRIES) < self.count  # so that a copy of it is cheap
         if mask is not None and (not is_small or 4 * np.count_nonzero(mask) < self.count):
             chosen, mask = np.flatnonzero(mask), None
-        if not is_small or (not given and mask is None):
+        if not is_small:
             states: list[Any] = [self._state(v)[chosen] for v in given] or [None]
             return Factor(array[..., *states], None, chosen)
         index = self._index(given, chosen, np.int16 if table.size < 2**15 else np.int32)
@@ -151,7 +155,8 @@ class Entries:
         given = [v for v in variables if v not in axes and self._sizes[v] > 1]
         order = [variables.index(v) for v in (*axes, *given) if v in variables]
         shape = [self._sizes[v] if v in variables else 1 for v in (*axes, *given)]
-        order += [axis for axis in range(array.ndim) if axis not in order]
+        if len(order) < array.ndim:
+            order += [axis for axis in range(array.ndim) if axis not in order]
         return array.transpose(order).reshape((*shape, *array.shape[len(variables) :])), given
 
     def _index(self, variables: list[int], chosen: Any, dtype: type) -> np.ndarray:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,18 +18,17 @@ from bncount.core.layout import Layout
 from bncount.core.memory import scratch, scratch_zeros
 from bncount.core.parallel import parallel_map
 from bncount.inference.blocks import MAX_PRODUCT_CELLS, check_size, parts_within
-from bncount.inference.circuit import Circuit, Roots, wire
+from bncount.inference.circuit import LONG_ROWS, Circuit, Roots, wire
 from bncount.inference.contraction import Values, from_logs, log
 from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.nodes import FIRST_CELL, ONE, Node
 from bncount.inference.plan import Plan, Step, cells_of, cells_per_row, plan_contraction
 
+Result = TypeVar("Result")
 Tables = Callable[[Evidence], Mapping[int, RowSet]]
-_Sums = tuple[np.ndarray, np.ndarray] | None  # the terms and totals of a node that sums
 
 _CIRCUIT_CELLS = 2**24  # of the products and indices of several rows
-_LONG_CIRCUIT_CELLS = 2**26
-LONG_ROWS = 2**15  # a circuit of so many is long: all the threads share it
+_LONG_CIRCUIT_CELLS = 2**26  # the threads share such a circuit, so there is only one at a time
 _THREADED_CELLS = 2**13  # in a level's mean node; shorter NumPy calls only pass the GIL around
 _DEAR_STEP_CELLS = 2**12  # in a row's mean step: enough to repay NumPy calls for that row alone
 _LEAST_ROOT = 1e-200  # far above all that underflow can lose
@@ -111,9 +110,9 @@ class Sweep:
         self, circuit: Circuit, cells: np.ndarray, roots: np.ndarray | None = None
     ) -> None:
         self._circuit, self._cells = circuit, slice(FIRST_CELL, FIRST_CELL + len(cells))
-        self._underflow: Any = "raise" if roots is None else "ignore"
-        if not circuit.needs_logs:
-            with suppress(FloatingPointError):
+        if not circuit.is_long:  # sparse nodes need logarithms
+            underflow = np.errstate(under="raise" if roots is None else "ignore", over="raise")
+            with suppress(FloatingPointError), underflow:
                 self._forward(Values(cells, False))
                 if roots is None or self._values.array.take(roots).min(initial=1) > _LEAST_ROOT:
                     return
@@ -126,38 +125,42 @@ class Sweep:
         """The expected counts, where `addresses` are roots of those weights. It ends the sweep."""
         mass = scratch_zeros(self._circuit.size, np.float64)
         np.add.at(mass, addresses, weights)
+        backward = partial(self._backward, mass)
         for level in reversed(self._circuit.levels):
-            tasks = list(zip(level, self._sums.pop(), strict=True))
-            for handed in parallel_map(partial(_backward, mass), tasks, _threads_pay(level)):
-                for reads, shares in handed:
+            for handed in self._map(backward, level):
+                for reads, shares in handed:  # in this thread, so that the order is always the same
                     np.add.at(mass, reads, shares)
         return mass[self._cells].copy()
+
+    def _map(self, function: Callable[[Node], Result], level: list[Node]) -> Iterator[Result]:
+        if not self._circuit.is_long:
+            return map(function, level)
+        cells = sum(math.prod(node.shape) for node in level)
+        return parallel_map(function, level, cells >= _THREADED_CELLS * len(level))
 
     def _forward(self, cells: Values) -> None:
         vector = scratch((self._circuit.size,), np.float64)
         vector[ONE], vector[self._cells] = not cells.are_logs, cells.array
         self._values = Values(vector, cells.are_logs)
-        run = self._in_logs if cells.are_logs else self._in_numbers
-        self._sums = [
-            list(parallel_map(run, level, _threads_pay(level))) for level in self._circuit.levels
-        ]
+        self._sums: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # terms and totals, by node's id
+        for level in self._circuit.levels:
+            list(self._map(self._in_logs if cells.are_logs else self._in_numbers, level))
 
-    def _in_numbers(self, node: Node) -> _Sums:
+    def _in_numbers(self, node: Node) -> None:
         vector = self._values.array
-        with np.errstate(under=self._underflow, over="raise"):
-            terms = node.product(vector, np.multiply)
-            out = vector[node.result].reshape(node.shape[node.sums :])
-            if node.sums:
-                return terms, np.add.reduce(terms, axis=0, out=out)
-        out[...] = terms
-        return None
+        terms = node.product(vector, np.multiply)
+        out = vector[node.result].reshape(node.shape[node.sums :])
+        if node.sums:
+            self._sums[id(node)] = terms, np.add.reduce(terms, axis=0, out=out)
+        else:
+            out[...] = terms
 
-    def _in_logs(self, node: Node) -> _Sums:
+    def _in_logs(self, node: Node) -> None:
         vector = self._values.array
         logs = node.product(vector, np.add)
         if not node.sums:
             vector[node.result] = logs.ravel()
-            return None
+            return
         try:
             with np.errstate(under="raise", over="raise"):
                 totals = (terms := np.exp(logs, out=logs)).sum(axis=0)
@@ -165,20 +168,13 @@ class Sweep:
         except FloatingPointError:
             terms, peaks = from_logs(node.product(vector, np.add))
             vector[node.result] = (log(totals := terms.sum(axis=0)) + peaks).ravel()
-        return terms, totals
+        self._sums[id(node)] = terms, totals
 
-
-def _backward(mass: np.ndarray, task: tuple[Node, _Sums]) -> list[tuple[np.ndarray, np.ndarray]]:
-    node, sums = task
-    shares = mass[node.result].reshape(node.shape[node.sums :])
-    if sums is None:
-        return node.hand_back(shares.copy())  # or `add.at` would copy all of `mass`
-    terms, totals = sums
-    with np.errstate(under="ignore"):
-        terms /= np.maximum(totals, 5e-324)  # where a total is 0, so are its terms
-        return node.hand_back(np.multiply(terms, shares, out=terms))
-
-
-def _threads_pay(level: list[Node]) -> bool:
-    cells = (math.prod(node.shape) for node in level)
-    return bool(level[1:]) and sum(cells) >= _THREADED_CELLS * len(level)
+    def _backward(self, mass: np.ndarray, node: Node) -> list[tuple[np.ndarray, np.ndarray]]:
+        shares = mass[node.result].reshape(node.shape[node.sums :])
+        if not node.sums:
+            return node.hand_back(shares.copy())  # or `add.at` would copy all of `mass`
+        terms, totals = self._sums.pop(id(node))
+        with np.errstate(under="ignore"):
+            terms /= np.maximum(totals, 5e-324)  # where a total is 0, so are its terms
+            return node.hand_back(np.multiply(terms, shares, out=terms))

@@ -24,6 +24,7 @@ ONE = 1  # the address of the number 1, since that is what `Entries` pads a tabl
 FIRST_CELL = 2
 
 _MANY_ENTRIES = 2**11  # enough to repay a NumPy call for each setting of a node's axes
+_SCATTERED_ENTRIES = 2**16  # with more, `bincount` would hold the GIL for too long
 _NODE_FACTORS = 2**19  # of all the cells of a sparse node: drafts are joined or cut to about this
 
 
@@ -53,7 +54,7 @@ class Dense(NamedTuple):
         return sum(getattr(part, "nbytes", 0) + 128 for factor in self.factors for part in factor)
 
     def product(self, vector: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        read = (Factor(vector.take(array), *rest) for array, *rest in self.factors)
+        read = (Factor(vector.take(f.array), f.places, f.chosen) for f in self.factors)
         return combined(read, combine, self.shape)
 
     def hand_back(self, shares: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -218,5 +219,8 @@ def _share_of(factor: Factor, shares: np.ndarray) -> np.ndarray:
         shares = np.add.reduce(shares, axes)
     if places is None:
         return shares
+    rows = shares.reshape(-1, len(places))
+    if len(places) < _SCATTERED_ENTRIES:
+        return np.array([np.bincount(places, row, array.shape[-1]) for row in rows])
     scatter = _matrix(places, np.arange(len(places) + 1), array.shape[-1]).T
-    return np.array([scatter @ row for row in shares.reshape(-1, len(places))])
+    return np.array([scatter @ row for row in rows])

@@ -1,6 +1,6 @@
 """One joint posterior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -19,8 +19,9 @@ def joint_posterior(
     absent = [v for v in range(len(layout.sizes)) if v not in observed]
     evidence = Evidence(list(observed), column, absent)
     free = [v for v in targets if v not in observed]
-    values, impossible = posteriors(layout, cells, evidence, free)
-    if impossible[0] or not _rest_is_possible(layout, cells, evidence, free):
+    linked = linked_tables(layout, evidence, free)
+    values, impossible = posteriors(layout, cells, evidence, free, tables=lambda _: linked)
+    if impossible[0] or not _rest_is_possible(layout, cells, evidence, linked):
         return None
     table = np.zeros(shape)
     cut = tuple(observed.get(v, slice(None)) for v in targets)
@@ -29,10 +30,9 @@ def joint_posterior(
 
 
 def _rest_is_possible(
-    layout: Layout, cells: np.ndarray, evidence: Evidence, targets: Sequence[int]
+    layout: Layout, cells: np.ndarray, evidence: Evidence, linked: Collection[int]
 ) -> bool:
     """Tables that cancel in the posterior can still rule the evidence out, if they hold a 0."""
-    linked = linked_tables(layout, evidence, targets)
     rest = {v: layout.table(cells, v) for v in needed_tables(layout, evidence) if v not in linked}
     # One possible setting settles it, and each variable's likeliest state usually gives one.
     states = {v: codes.item() for v, codes in evidence.codes.items()}

@@ -20,6 +20,7 @@ from bncount.inference.plan import Plan, Step
 Result = TypeVar("Result")
 Earlier: TypeAlias = Callable[[int], tuple[Result, Runs]]  # by source; it waits for that step
 
+_SCHEDULED_ROWS = 2**13  # the steps of fewer rows run whole, and in turn
 _TASK_ENTRIES = 2**18
 _TASK_CELLS = 2**21
 _THREADED_ENTRIES = 2**13  # in a mean step; shorter NumPy calls only pass the GIL around
@@ -46,15 +47,10 @@ def run_steps(
 ) -> list[Result]:
     """Return what `run` gives for each span of the last step. `join` joins those of the others."""
     steps = dict(enumerate(plan.steps, len(plan.layout.families)))
-    last = max(steps)
-    if plan.evidence.length == 1:  # a query's steps are too short to repay any scheduling
-        done: dict[int, tuple[Result, Runs]] = {}
-        for source, step in steps.items():
-            runs = runs_of(step, plan)
-            done[source] = run(Entries(runs, plan, slice(0, 1)), done.pop), runs
-        return [done[last][0]]
-
+    last = len(plan.layout.families) + len(steps) - 1
     results: dict[int, _Once[tuple[Result, Runs]]] = {}
+    if plan.evidence.length < _SCHEDULED_ROWS:
+        return [_in_turn(plan, steps, run)]
     readers = Counter(operand.source for step in plan.steps for operand in step.operands)
 
     def of_span(runs: _Once[Runs], span: slice) -> Result:
@@ -82,6 +78,21 @@ def run_steps(
                 results.pop(operand.source, None)
     results.clear()  # its tasks refer to it, so only the garbage collector would free them
     return answers
+
+
+def _in_turn(
+    plan: Plan, steps: dict[int, Step], run: Callable[[Entries, Earlier[Result]], Result]
+) -> Result:
+    last_readers = {operand.source: step for step in plan.steps for operand in step.operands}
+    results: dict[int, tuple[Result, Runs]] = {}
+
+    def earlier(source: int) -> tuple[Result, Runs]:
+        return results.pop(source) if last_readers[source] is step else results[source]
+
+    for source, step in steps.items():
+        runs = runs_of(step, plan)
+        results[source] = run(Entries(runs, plan, slice(0, step.length)), earlier), runs
+    return results[source][0]
 
 
 def _by_depth(steps: dict[int, Step]) -> list[int]:

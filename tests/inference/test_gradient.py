@@ -68,12 +68,18 @@ def expected_counts(layout, cells, evidence, tables, weights=None):
     return total, counts
 
 
-DENSE, MIXED = {"_SPARSE_LIMITS": []}, {"_SPARSE_LIMITS": [(np.inf, 3)]}
+SCHEDULED = {"_SCHEDULED_ROWS": 0, "_THREADED_ENTRIES": 0}
+FORMS = [
+    {"LONG_ROWS": 2**16},
+    {"LONG_ROWS": 1, "_JOINED_ENTRIES": 0},
+    {"LONG_ROWS": 1},
+    {"LONG_ROWS": 1, "_SPARSE_LIMITS": [(np.inf, 3)]},
+]
 
 
 @given(
     cases(),
-    st.sampled_from([DENSE, MIXED, {"_JOINED_ENTRIES": 0}, {"_JOINED_ENTRIES": 2**14}]),
+    st.sampled_from(FORMS),
     st.booleans(),
     st.sampled_from([8, 10**6]),
     st.sampled_from([0, 99]),
@@ -86,8 +92,10 @@ def test_expected_counts_match_enumeration(case, forms, is_cut, cells_per_row, d
     is_possible, few = logs > -np.inf, 1 + len(weights) // 3 if is_cut else 2**18
     with (
         mock.patch.multiple(circuit, **forms),
-        mock.patch.multiple(nodes, _MANY_ENTRIES=2 if is_cut else 2**11, _NODE_FACTORS=few),
-        mock.patch.multiple(schedule, _TASK_ENTRIES=few, _THREADED_ENTRIES=0),
+        mock.patch.multiple(
+            nodes, _MANY_ENTRIES=2 if is_cut else 2**11, _NODE_FACTORS=few, _SCATTERED_ENTRIES=50
+        ),
+        mock.patch.multiple(schedule, _TASK_ENTRIES=few, **SCHEDULED),
         mock.patch.multiple(
             gradient,
             _DEAR_STEP_CELLS=dear,
@@ -118,7 +126,8 @@ def test_the_counts_are_the_same_to_the_bit_on_any_cores():
     codes[rng.random(codes.shape) < 0.1] = -1
     arguments = layout, cells, Evidence(list(range(48)), codes, ()), every_table(layout)
     with (
-        mock.patch.multiple(schedule, _TASK_ENTRIES=300, _THREADED_ENTRIES=0),
+        mock.patch.multiple(schedule, _TASK_ENTRIES=300, **SCHEDULED),
+        mock.patch.object(circuit, "LONG_ROWS", 1),
         mock.patch.object(nodes, "_NODE_FACTORS", 500),
         mock.patch.object(gradient, "_THREADED_CELLS", 0),
     ):

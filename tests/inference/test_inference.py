@@ -56,6 +56,7 @@ def cases(draw):
     return random_model(problem.graph, problem.sizes, rng, zeros, power), codes
 
 
+SCHEDULED = {"_SCHEDULED_ROWS": 0, "_THREADED_ENTRIES": 0}
 CHECKED = 70
 LIMITS = st.sampled_from(
     [{}, {"_STEP_CELLS": 30}, {"_BLOCK_GAPS": 9}, {"_BLOCK_ROWS": 8, "_PLAN_CELLS": 100}, "spans"]
@@ -66,7 +67,7 @@ def limited(limits, codes):
     """Tight limits would cut a long block into single rows, and leave its own paths untested."""
     if limits == "spans":
         entries = 1 + codes.shape[1] // 5
-        return mock.patch.multiple(schedule, _TASK_ENTRIES=entries, _THREADED_ENTRIES=0)
+        return mock.patch.multiple(schedule, _TASK_ENTRIES=entries, **SCHEDULED)
     return (
         mock.patch.multiple(rows, **limits)
         if limits and codes.shape[1] <= CHECKED
@@ -184,7 +185,7 @@ def test_the_threads_share_the_steps_of_a_block_with_gaps():
         return entries
 
     with (
-        mock.patch.multiple(schedule, _TASK_ENTRIES=200, _THREADED_ENTRIES=0, Entries=noted),
+        mock.patch.multiple(schedule, _TASK_ENTRIES=200, Entries=noted, **SCHEDULED),
         mock.patch.object(plan, "_THREADED_ROWS", 0),
         mock.patch.object(row_sets, "_TASK_CELLS", 1),
         limited_to(64),
@@ -200,7 +201,7 @@ def test_an_error_in_one_step_ends_the_steps_that_wait_for_it():
     problem = random_problem(3, 8, 500, gaps=0.3)
     model, codes = random_model(problem.graph, problem.sizes, problem.rng), problem.matrix.T
     with (
-        mock.patch.object(schedule, "_THREADED_ENTRIES", 0),
+        mock.patch.multiple(schedule, **SCHEDULED),
         mock.patch.object(Entries, "of_result", side_effect=MemoryError),
         pytest.raises(MemoryError),
     ):

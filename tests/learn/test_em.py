@@ -19,7 +19,7 @@ from random_models import assert_identical
 
 import bncount as bn
 from bncount.core.flat_tables import flat
-from bncount.inference import gradient
+from bncount.inference import circuit, gradient
 from bncount.learn.em import steps as em_steps
 from bncount.passes import gap_rows as em_rows
 
@@ -305,6 +305,15 @@ def test_spilled_rows_give_the_same_fit(table, circuit_bytes, tmp_path):
         mock.patch.multiple(em_rows, _BLOCK_ROWS=32, _MEMORY_BYTES=100),
     ):
         assert_close(steps(GRAPH, tmp_path, weights="w"), expected)
+
+
+def test_a_long_circuit_gives_the_same_fit(table, monkeypatch):
+    graph, options = [*GRAPH.edges, ("H", "d")], {"states": {"H": 2}, "weights": "w"}
+    expected = steps(graph, table, **options)
+    monkeypatch.setattr(circuit, "LONG_ROWS", 1)
+    monkeypatch.setattr(gradient, "_THREADED_CELLS", 0)
+    monkeypatch.setattr(em_rows, "_BLOCK_ROWS", 64)
+    assert_close(steps(graph, table, **options), expected)
 
 
 def test_a_block_that_is_kept_in_part_gives_the_same_fit(table, monkeypatch):

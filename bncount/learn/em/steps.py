@@ -25,7 +25,7 @@ from bncount.data.sources.distributed import cluster_engine
 from bncount.engine.code_matrix import CodeMatrix, collapsed
 from bncount.inference.circuit import Circuit, Roots
 from bncount.inference.evidence import Evidence, RowSet
-from bncount.inference.gradient import LONG_ROWS, Sweep, check_plan, circuits
+from bncount.inference.gradient import Sweep, check_plan, circuits
 from bncount.inference.plan import plan_contraction
 from bncount.inference.pruning import needed_tables
 from bncount.models.flat_counts import FlatCounts
@@ -155,9 +155,8 @@ def _wired(
     tables = partial(_tables_with_gaps, layout)
     with _explaining_size():
         for part, circuit, roots in circuits(layout, evidence, tables, weights):
-            pays = len(part) < min(evidence.length, LONG_ROWS)
-            pays &= _THREADED_CELLS * len(circuit.nodes) <= circuit.cells <= _LONE_CELLS
-            yield part, _Wired(circuit, roots, pays)
+            pays = _THREADED_CELLS * len(circuit.nodes) <= circuit.cells <= _LONE_CELLS
+            yield part, _Wired(circuit, roots, pays and not circuit.is_long)
 
 
 def _evidence(blocks: Sequence[CodeMatrix]) -> Evidence:
