@@ -111,7 +111,7 @@ def draft(links: Sequence[Link], shape: tuple[int, ...], sums: bool, result: sli
     is_read = ids >= np.array([[link.is_padded] for link in links])
     ids += np.array(starts[:-1], np.int32)[:, None]
     settings, terms = math.prod(shape), shape[0] if sums else 1
-    columns = np.arange(0, reads.size, starts[-1], np.int32)[:, None] + ids.T[is_read.T]
+    columns = np.arange(0, reads.size, starts[-1], dtype=np.int32)[:, None] + ids.T[is_read.T]
     lengths = np.empty((settings // terms, ids.shape[1]), np.int32)
     lengths[:] = is_read.sum(axis=0, dtype=np.int32)
     return Draft(reads.ravel(), columns.reshape(terms, -1), lengths.ravel(), sums, result)
