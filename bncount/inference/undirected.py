@@ -1,4 +1,4 @@
-"""Inference for Markov networks. Their tables need not sum to 1, so every one is multiplied in."""
+"""The contraction for tables whose product has any total, so that none may be left out."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,8 @@ def log_partition(layout: Layout, cells: np.ndarray) -> float:
 def check_density(layout: Layout) -> None:
     """Refuse a network that is too dense for exact inference.
 
-    The limit is on all the steps' products together, since the backward pass needs each of them.
+    Fitting it keeps the product of every elimination step, since the backward pass needs them all.
+    So the limit applies to the cells of all those products together, and to the tables' own cells.
     """
     evidence = nothing_observed(layout)
     steps = plan_contraction(layout, evidence, every_table(layout, evidence), ()).steps
@@ -49,10 +50,7 @@ def check_density(layout: Layout) -> None:
 def undirected_posterior(
     layout: Layout, cells: np.ndarray, targets: Sequence[int], observed: Mapping[int, int]
 ) -> np.ndarray | None:
-    """P(targets | observed), by `joint_posterior` on an equivalent directed network.
-
-    In that network, each potential is the table of an extra child that is always observed.
-    """
+    """As `joint_posterior`, which serves once each table is that of an observed child."""
     directed = _with_children(layout)
     children = dict.fromkeys(range(len(layout.sizes), len(directed.sizes)), 0)
     cells = np.concatenate([np.ones(sum(layout.sizes)), cells])
