@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import peers
 import polars as pl
 import pyarrow as pa
@@ -57,6 +58,10 @@ def comparisons(network, rows, folder):
         path = folder / f"{kind}.csv"
         pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
         calls = {"read_csv": lambda path=path: pyarrow.csv.read_csv(path)}
+        calls["Polars"] = lambda path=path: peers.polars_counter(
+            families, pl.read_csv(path).lazy()
+        )()
+        peers.check_groups(calls["Polars"](), expected[is_text], families)
         yield f"CSV, {kind}", lambda path=path: path, expected[is_text], calls
 
     pandas_fit = {"categoricals": lambda: bn.fit(graph, frame)}
@@ -66,6 +71,10 @@ def comparisons(network, rows, folder):
     calls = group_bys(True, in_polars.lazy(), table=text)
     yield "pandas text", lambda: in_pandas, expected[True], calls
     yield "Polars text", lambda: in_polars, expected[True], calls
+
+    matrix = np.column_stack([*codes.values()])
+    by_row = bn.Dataset(matrix, network.states)
+    yield "a row-major uint8 array", lambda: by_row, expected[True], pandas_fit
 
     wholes = {
         "categoricals": (frame, True),

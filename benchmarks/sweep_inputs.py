@@ -39,6 +39,10 @@ class Job:
         }
 
     @cached_property
+    def positions(self):
+        return {node: position for position, node in enumerate(self.network.parents)}
+
+    @cached_property
     def most_states(self):
         return max(self.network.sizes.values())
 
@@ -77,7 +81,7 @@ class Form:
     numbered: bool = False  # the columns are named 0, 1, ...
 
     def name(self, node):
-        return self.job.graph._positions[node] if self.numbered else node
+        return self.job.positions[node] if self.numbered else node
 
     @cached_property
     def graph(self):

@@ -11,13 +11,14 @@
 """
 
 from bncount.core.labels.matching import LabelIndex
-from bncount.core.labels.settling import are_settled
 from bncount.core.labels.values import (
+    Distinct,
     Label,
     Name,
     OpenStates,
     States,
     StatesLike,
+    are_distinct,
     are_plain,
     declared_labels,
     declared_states,
@@ -28,14 +29,15 @@ from bncount.core.labels.values import (
 )
 
 __all__ = [
+    "Distinct",
     "Label",
     "LabelIndex",
     "Name",
     "OpenStates",
     "States",
     "StatesLike",
+    "are_distinct",
     "are_plain",
-    "are_settled",
     "declared_labels",
     "declared_states",
     "is_missing",

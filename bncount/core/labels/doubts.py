@@ -49,12 +49,17 @@ def doubts_of_column(states: Sequence[Any], given: Sequence[Label]) -> Iterator[
     if types == {int} or types == {bool}:
         return
     texts = states if types == {str} else [state for state in states if type(state) is str]
+    yield from doubts_of_texts(texts, len(states))
+    if len(states) <= _MOST_WORDS and (given is not states or types != {str}):
+        yield from _mixtures(states, given)
+
+
+def doubts_of_texts(texts: Sequence[str], states: int) -> Iterator[Doubt]:
+    """Judge those of a column's `states` that are text."""
     yield from _marks(texts)
-    if len(states) > _MOST_WORDS:
+    if states > _MOST_WORDS:
         return
     yield from _twins(texts)
-    if given is not states or types != {str}:
-        yield from _mixtures(states, given)
     if texts and all(map(_WITH_COMMA.fullmatch, texts)) and "," in "".join(texts):
         yield Doubt(
             tuple(text for text in texts if "," in text),
@@ -84,6 +89,13 @@ def doubt_of_cell(cell: str, dialect: Dialect) -> Doubt | None:
             "remove the quote",
         )
     return None
+
+
+def are_beyond_doubt(cells: Sequence[str], dialect: Dialect) -> bool:
+    """Whether no cell has a line break, or anything else that `doubt_of_cell` looks for."""
+    text = "".join(cells)
+    has_signs = "\n" in text or "\r" in text or ("\\" in text and '"' in text)
+    return not has_signs and (not dialect.quoted or dialect.quoted.isdisjoint(cells))
 
 
 def may_be_rows(cell: str, dialect: Dialect) -> bool:

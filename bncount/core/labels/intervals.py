@@ -17,8 +17,7 @@ from bncount.core.labels.values import Label, Name, sort_labels
 
 _END = r"(-?(?:[iI]nf|\d+(?:\.\d+)?(?:e[+-]?\d+)?))"
 _TEXT = re.compile(rf"([(\[]){_END}, ?{_END}([)\]])")
-# Text such as [1, 2] or (1, 2) is more often a list or a pair, so this is the sign of intervals.
-HALF_OPEN = re.compile(rf"\({_END}, ?{_END}\]|\[{_END}, ?{_END}\)")
+_HALF_OPEN = re.compile(rf"\({_END}, ?{_END}\]|\[{_END}, ?{_END}\)")
 _CLOSED = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
 
 
@@ -36,6 +35,11 @@ def is_interval(label: Label) -> bool:
 
 def is_number(label: Label) -> bool:
     return isinstance(label, Real | Decimal) and not isinstance(label, bool)
+
+
+def shows_intervals(text: str) -> bool:
+    """Text such as [1, 2] or (1, 2) is more often a list or a pair, so the sign is (1, 2]."""
+    return ("[" in text or "]" in text) and _HALF_OPEN.search(text) is not None
 
 
 def interval_in(text: str) -> Any:
@@ -59,7 +63,7 @@ class Intervals:
 
     def __init__(self, states: Sequence[Any]) -> None:
         texts = [state for state in states if type(state) is str]
-        reads_text = HALF_OPEN.search("\n".join(texts)) is not None
+        reads_text = shows_intervals("\n".join(texts))
         spans = []
         for position, state in enumerate(states if reads_text or len(texts) < len(states) else ()):
             if is_interval(state) and is_number(state.left):

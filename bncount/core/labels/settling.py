@@ -10,7 +10,7 @@ from numbers import Number
 from typing import Any, cast
 from unicodedata import is_normalized, normalize
 
-from bncount.core.labels.intervals import HALF_OPEN, Intervals, is_number
+from bncount.core.labels.intervals import Intervals, is_number, shows_intervals
 from bncount.core.labels.matching import BOOLEAN_WORDS, LabelIndex
 from bncount.core.labels.spelling import PARSERS, Parser, Spelling, comparable, number_in, parser_of
 from bncount.core.labels.values import Label, text_of
@@ -19,11 +19,12 @@ from bncount.core.labels.values import Label, text_of
 def are_settled(labels: Sequence[Any]) -> bool:
     """Whether they are integers, or ordinary text, so that each is a state as it stands."""
     types = set(map(type, labels))
-    if types != {str}:
-        return types == {int}
-    text = "\n".join(labels)
-    has_intervals = "," in text and HALF_OPEN.search(text)
-    return not (has_intervals or _may_merge(labels, text) or _time_parser(labels[0]))
+    return are_ordinary_texts(labels) if types == {str} else types == {int}
+
+
+def are_ordinary_texts(texts: Sequence[str]) -> bool:
+    joined = "\n".join(texts)
+    return not (shows_intervals(joined) or _may_merge(texts, joined) or _time_parser(texts[0]))
 
 
 def stand_as_listed(categories: Sequence[Any]) -> bool:

@@ -1,7 +1,7 @@
 """The values that programs write as text: numbers, dates, times and durations."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -23,6 +23,9 @@ Parser: TypeAlias = Callable[[str], Label | None]
 _NUMBER = re.compile(
     r"(0|-?[1-9][0-9]{0,300}|-0(?=\.))(\.[0-9]+([eE][+-]?[0-9]{1,3})?|[eE][+-][0-9]{1,3})?"
 )
+# These two look at many cells at once, each after a line break.
+_NUMBER_START = re.compile(r"\n-?[0-9]")
+_INTEGERS = re.compile(r"(?:\n(?:0|-?[1-9][0-9]{0,300}+))*+")
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 _NANOSECONDS = re.compile(r"\.\d{6}0*[1-9]")
 _DURATION = re.compile(
@@ -55,6 +58,18 @@ def cell_label(text: str, dialect: Dialect) -> Spelling | str:
     if number is None or not (dialect.delimiter or (type(number) is int and str(number) == text)):
         return text
     return Spelling(text, number)
+
+
+def cell_labels(texts: Sequence[str], dialect: Dialect) -> Sequence[Spelling | str]:
+    """`cell_label` of each text."""
+    if not _NUMBER_START.search("\n".join(["", *texts])):
+        return texts
+    return [cell_label(text, dialect) for text in texts]
+
+
+def spell_integers(texts: Sequence[str]) -> bool:
+    """Whether each text, which has no line break, is an integer just as Python prints it."""
+    return _INTEGERS.fullmatch("\n".join(["", *texts])) is not None
 
 
 def number_in(text: str) -> int | float | None:

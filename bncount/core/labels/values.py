@@ -25,6 +25,10 @@ class OpenStates(tuple[Label, ...]):
     """Labels from an earlier fit. Unlike declared states, they admit new ones."""
 
 
+class Distinct(list[Label]):
+    """Labels that are known to be plain and to differ, so that nobody has to look at each."""
+
+
 def plain(value: Any) -> Any:
     """Give a value the one Python type that it has in any container. 2.0 becomes 2."""
     if type(value) in _PLAIN_TYPES:
@@ -75,7 +79,14 @@ def is_missing(value: Any) -> bool:
 
 def are_plain(labels: Iterable[Any]) -> bool:
     """Whether no label needs `plain` or can be missing; much faster than asking each."""
-    return isinstance(labels, range) or _PLAIN_TYPES.issuperset(map(type, labels))
+    return type(labels) in (range, Distinct) or _PLAIN_TYPES.issuperset(map(type, labels))
+
+
+def are_distinct(labels: Sequence[Any]) -> bool:
+    """Whether they are plain, and no two are equal."""
+    if type(labels) in (range, Distinct):
+        return True
+    return are_plain(labels) and len(set(labels)) == len(labels)
 
 
 def declared_labels(name: Name, spec: Any) -> Sequence[Label]:

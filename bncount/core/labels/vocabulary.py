@@ -2,15 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import accumulate, chain, count
+from functools import lru_cache
+from itertools import accumulate, chain, count, islice
+from operator import itemgetter, lt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bncount.core.labels.settling import as_given, settle
+from bncount.core.labels.doubts import Doubt, doubts_of_texts
+from bncount.core.labels.settling import are_ordinary_texts, as_given, settle
 from bncount.core.labels.values import Label, sort_labels
 
 Positions = np.ndarray | None  # where each old state goes; None if nothing moves
+
+_FEW_LABELS = 16
 
 
 class Vocabulary(NamedTuple):
@@ -38,6 +43,37 @@ class Vocabulary(NamedTuple):
 def is_chosen(order: Sequence[Label]) -> bool:
     """Whether someone put the labels in this order, rather than `sorted`."""
     return tuple(order) != sort_labels(order)
+
+
+class Sorted(NamedTuple):
+    vocabulary: Vocabulary
+    positions: Positions
+    doubts: tuple[Doubt, ...]
+
+
+def simply_sorted(labels: tuple[Any, ...]) -> Sorted | None:
+    """A quick `settled` for the usual column, of only integers or only ordinary text."""
+    types = set(map(type, labels))
+    if types != {str} and types != {int}:
+        return None
+    return (_sorted_before if len(labels) <= _FEW_LABELS else _sorted)(labels)
+
+
+def _sorted(labels: tuple[Any, ...]) -> Sorted | None:
+    is_text = type(labels[0]) is str
+    if is_text and not are_ordinary_texts(labels):
+        return None
+    states, positions = labels, None
+    if not all(map(lt, labels, islice(labels, 1, None))):
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+        states, positions = itemgetter(*order)(labels), np.empty(len(labels), np.intp)
+        positions[order] = np.arange(len(labels))
+        positions.flags.writeable = False
+    doubts = tuple(doubts_of_texts(states, len(states))) if is_text else ()
+    return Sorted(Vocabulary(states, states, 0, False), positions, doubts)
+
+
+_sorted_before = lru_cache(256)(_sorted)  # the columns of a wide table tend to share their labels
 
 
 def settled(

@@ -1,10 +1,11 @@
 """Gives the labels of one variable codes that hold across batches."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cached_property
-from itertools import count, repeat
-from typing import Any, cast
+from itertools import compress, count, filterfalse
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from bncount.core.labels import (
     LabelIndex,
     Name,
     OpenStates,
+    are_distinct,
     are_plain,
-    are_settled,
     is_missing,
     plain,
 )
 from bncount.core.labels.doubts import (
     Doubt,
+    are_beyond_doubt,
     doubt_of_cell,
     doubt_of_trimming,
     doubts_of_column,
@@ -29,11 +31,12 @@ from bncount.core.labels.doubts import (
 )
 from bncount.core.labels.intervals import Intervals, is_number, refuse_overlap
 from bncount.core.labels.settling import settle, stand_as_listed
-from bncount.core.labels.spelling import Dialect, Spelling, cell_label
-from bncount.core.labels.vocabulary import Vocabulary, is_chosen, settled
-from bncount.core.reindex import Move, move_between
+from bncount.core.labels.spelling import Dialect, Spelling, cell_label, cell_labels, spell_integers
+from bncount.core.labels.vocabulary import Vocabulary, is_chosen, settled, simply_sorted
+from bncount.core.reindex import Move
 from bncount.data.coding.coded import MISSING, UNMET, Coded, Column, recoded
 from bncount.data.coding.columns import Raw, code_binned, code_column, has_floats
+from bncount.data.coding.lookups import KnownCells, looked_up, picked
 from bncount.data.coding.unknown import UNKNOWN, UnknownLabels
 
 _SHORT_RANGE = 256
@@ -51,8 +54,8 @@ def _has_few_labels_in_use(coded: Coded) -> bool:
     return (
         size <= _SHORT_RANGE
         and coded.dialect is None
-        and are_plain(coded.labels)
-        and len(set(coded.labels)) == size == len(coded.used(range(size)))
+        and are_distinct(coded.labels)
+        and size == len(coded.used(range(size)))
     )
 
 
@@ -70,6 +73,10 @@ class Codebook:
     _order_rows = 0  # that came with that list
     _listed: dict[int, int] | None = None  # for each code, the rows that came with other lists
     origin: str | None = None  # the file that is being read
+    # Whether all labels came as cells that spell integers. They are then held as those integers,
+    # which is far cheaper than a `Spelling` for each, until other labels come.
+    _has_bare_cells = False
+    _has_fractions = False  # among the cells of text files
     _fractions_in: str | None = None  # the first file that had a fraction
     _earlier = 0  # how many labels came with `declared`
 
@@ -88,6 +95,8 @@ class Codebook:
 
     def admit_values(self, column: Raw) -> Column:
         """Like `admit`, for a column that is not coded yet."""
+        if type(column) is Coded:
+            return self.admit(column)
         if self.labels and has_floats(column) and self._bins:
             return self.admit(code_binned(column, self._bins, self.labels))
         return self.admit(code_column(self.name, column))
@@ -95,6 +104,8 @@ class Codebook:
     def admit(self, coded: Coded) -> Column:
         """Learn the column's new labels, and say how to recode it."""
         labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
+        if self._has_bare_cells and coded.dialect is None:
+            self._spell_out()
         takes_all = coded.are_states and self._declared is None
         is_first = not self.labels
         self._rows += len(coded.codes)
@@ -108,11 +119,14 @@ class Codebook:
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
         codes = self._known_codes(labels, coded.dialect)
-        unmet = np.flatnonzero(codes == UNMET).tolist()
-        new = coded.used(unmet) if unmet and not takes_all else unmet
-        if new:
-            found = labels if len(new) == len(labels) else [labels[i] for i in new]
-            codes[new] = self._learn(found, coded.dialect, takes_all)
+        new: Any = (codes == UNMET).nonzero()[0]
+        if len(new) and not takes_all:
+            new = coded.used(new if len(new) > _SHORT_RANGE else new.tolist())
+        if len(new) == len(labels):
+            codes[:] = self._learn(labels, coded.dialect, takes_all)
+        elif len(new):
+            new = np.asarray(new)
+            codes[new] = self._learn(picked(labels, new), coded.dialect, takes_all)
         if takes_all:
             self._note_categories(codes[codes != MISSING].tolist(), len(coded.codes))
         if self._unknown:
@@ -122,8 +136,11 @@ class Codebook:
 
     def absorb(self, later: "Codebook") -> list[int]:
         """Learn what another codebook learned from later rows. Return our code for each of its."""
+        if self._has_bare_cells != later._has_bare_cells:
+            self._spell_out()
+            later._spell_out()
         in_step = not self.labels or self._starts_with(later.labels)
-        codes = list(map(self._add, later.labels))
+        codes: list[int] = self._add_all(later.labels).tolist()
         for code, rows in (later._listed or {}).items():
             self._set_aside([codes[code]], rows)
         order = later._order if in_step else [codes[code] for code in later._order]
@@ -148,11 +165,14 @@ class Codebook:
             return Vocabulary(labels, labels, self._rows, True), None
         if self._order == range(len(labels)) and not self._listed and stand_as_listed(labels):
             return Vocabulary(labels, labels, self._order_rows, False), None
-        if not self._order and not uncounted and are_settled(labels):
-            states = tuple(sorted(cast(Any, labels)))
-            warn_of(self.name, doubts_of_column(states, states))
-            return Vocabulary(states, states, 0, False), move_between(labels, states)
+        if not self._order and not uncounted and (found := simply_sorted(labels)):
+            vocabulary, places, doubts = found
+            if doubts:
+                warn_of(self.name, doubts)
+            return vocabulary, None if places is None else Move(places, len(labels))
 
+        self._spell_out()
+        labels = tuple(self.labels)
         with naming(self._fractions_in):
             self._refuse_fractions(labels[self._earlier :])
         listed, others = np.zeros(len(labels), np.int64), self._listed or {}
@@ -203,9 +223,9 @@ class Codebook:
         return {}
 
     @cached_property
-    def _cells(self) -> dict[tuple[Any, ...], dict[Label, int]]:
+    def _cells(self) -> dict[tuple[Any, ...], KnownCells]:
         """The codes of the cells of text files, for each way of reading them."""
-        return {}
+        return defaultdict(KnownCells)
 
     @property
     def _codes(self) -> dict[Label, int]:
@@ -232,28 +252,75 @@ class Codebook:
                 codes = np.full(len(labels), UNMET)
                 codes[known[inside] - labels[0]] = inside
                 return codes
-        known_codes = self._codes if dialect is None else self._known_cells(dialect)
-        return np.fromiter(map(known_codes.get, labels, repeat(UNMET)), np.intp, len(labels))
+        known_codes = self._codes if dialect is None else self._known_cells(dialect).codes()
+        return looked_up(labels, known_codes)
 
-    def _known_cells(self, dialect: Dialect) -> dict[Label, int]:
-        return self._cells.setdefault((dialect.na_values, dialect.delimiter), {})
+    def _known_cells(self, dialect: Dialect) -> KnownCells:
+        return self._cells[dialect.na_values, dialect.delimiter]
 
     def _learn(
-        self, labels: Sequence[Label], dialect: Dialect | None, are_states: bool
+        self, labels: Sequence[Any], dialect: Dialect | None, are_states: bool
     ) -> Sequence[int] | np.ndarray:
         """Return the codes of labels that `_known_codes` lacks."""
         size = len(self.labels)
         if dialect is not None:
-            codes = [self._code_of_cell(str(label), dialect) for label in labels]
-            if len(self.labels) > _MOST_FRACTIONS:  # fewer can wait, as text may yet come
+            codes = self._codes_of_cells(labels, dialect)
+            # With few labels this can wait, as text may yet come.
+            if self._has_fractions and len(self.labels) > _MOST_FRACTIONS:
                 self._refuse_fractions(self.labels[size * (size > _MOST_FRACTIONS) :])
-            kept = (pair for pair in zip(labels, codes, strict=True) if pair[1] >= 0)
-            self._known_cells(dialect).update(kept)  # unknown labels would pile up
+            self._known_cells(dialect).note(labels, codes)
             return codes
-        if self._declared is None and are_plain(labels) and len(set(labels)) == len(labels):
-            self.labels += labels
-            return np.arange(size, len(self.labels))
+        if self._declared is None and are_distinct(labels):
+            return self._append(labels)
         return [self._code_of_value(label, are_states) for label in labels]
+
+    def _codes_of_cells(self, cells: Sequence[str], dialect: Dialect) -> np.ndarray:
+        """What `_code_of_cell` gives for each, in bulk unless a cell needs a closer look."""
+        if self._declared is not None:
+            codes = looked_up(cells, self._codes)
+            for place in (codes == UNMET).nonzero()[0].tolist():
+                codes[place] = self._code_of_cell(cells[place], dialect)
+            return codes
+        texts = list(map(str.strip, cells)) if dialect.delimiter else cells
+        is_trimmed = texts != cells
+        if (
+            not are_beyond_doubt(cells, dialect)
+            or (is_trimmed and not self._codes.keys().isdisjoint(set(cells).difference(texts)))
+            or (self._earlier and self._bins)
+        ):
+            self._spell_out()
+            return np.array([self._code_of_cell(cell, dialect) for cell in cells], np.intp)
+
+        codes = np.empty(len(cells), np.intp)
+        present: Any = slice(None)
+        if (gap := next(filter(dialect.na_values.__contains__, texts), None)) is not None:
+            codes[:] = self._code_of_missing(f"spelled {gap!r}", _IF_A_LABEL)
+            present = ~np.fromiter(map(dialect.na_values.__contains__, texts), bool, len(texts))
+            texts = list(compress(texts, present.tolist()))
+        labels = self._labels_of_cells(texts, dialect)
+        are_new = not self.labels and not is_trimmed and are_distinct(cells)
+        codes[present] = self._append(labels) if are_new else self._add_all(labels)
+        return codes
+
+    def _labels_of_cells(self, texts: Sequence[str], dialect: Dialect) -> Sequence[Label]:
+        if (self._has_bare_cells or not self.labels) and spell_integers(texts):
+            self._has_bare_cells = True
+            return list(map(int, texts))
+        self._spell_out()
+        labels = cell_labels(texts, dialect)
+        if labels is not texts:
+            self._note_fractions(labels)
+        return labels
+
+    def _spell_out(self) -> None:
+        if self._has_bare_cells:
+            self.labels[:] = [Spelling(str(number), number) for number in self.labels]
+            self._has_bare_cells = False
+            self._indexed.clear()
+
+    def _note_fractions(self, labels: Sequence[Label]) -> None:
+        if any(type(label) is Spelling and type(label.value) is float for label in labels):
+            self._has_fractions, self._fractions_in = True, self._fractions_in or self.origin
 
     def _note_categories(self, codes: Sequence[int], rows: int) -> None:
         """The longest order that someone chose is kept, or else the longest."""
@@ -301,11 +368,9 @@ class Codebook:
         if self._declared is not None:
             return self._declared_code(text, MISSING)
         label = cell_label(text, dialect)
-        if type(label) is Spelling:
-            if self._earlier and (code := self._bin_of(label.value)) >= 0:
-                return code
-            if type(label.value) is float:
-                self._fractions_in = self._fractions_in or self.origin
+        if type(label) is Spelling and self._earlier and (code := self._bin_of(label.value)) >= 0:
+            return code
+        self._note_fractions([label])
         return self._add(label)
 
     def _code_of_fraction(self, value: float | Decimal) -> int:
@@ -327,6 +392,15 @@ class Codebook:
         if code == len(self.labels):
             self.labels.append(label)
         return code
+
+    def _add_all(self, labels: Sequence[Label]) -> np.ndarray:
+        self.labels += filterfalse(self._codes.__contains__, dict.fromkeys(labels))
+        return looked_up(labels, self._codes)
+
+    def _append(self, new: Sequence[Label]) -> np.ndarray:
+        """Like `_add_all`, for labels that are known to be new and to differ."""
+        self.labels += new
+        return np.arange(len(self.labels) - len(new), len(self.labels))
 
     def _code_of_missing(self, spelling: str, *remedies: Remedy) -> int:
         if self._missing == "raise":

@@ -17,13 +17,13 @@ from bncount.core.errors import DataError
 from bncount.core.labels import Label, Name, plain
 from bncount.core.labels.intervals import Intervals
 from bncount.core.memory import slices_of
+from bncount.data.coding.buffers import numbers_of
 from bncount.data.coding.coded import PIECE, Coded, code_dtype, unsigned
-from bncount.data.coding.text import code_short_text
+from bncount.data.coding.text import MANY_LABELS, code_texts
 
 Raw: TypeAlias = Any
 
 _SAMPLE_ROWS = 2**11
-_MANY_LABELS = 2**11
 _HASHED_BYTES = 2**23
 _BYTE_TYPES = (pa.int8(), pa.uint8())
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
@@ -48,6 +48,42 @@ def is_slow_to_code(column: Raw) -> bool:
         if isinstance(column, np.ndarray)
         else not isinstance(column, Coded)
     )
+
+
+def coded_in_bulk(columns: Sequence[Raw], expected: Sequence[Sequence[Label]]) -> list[Raw]:
+    """Code those of a chunk's columns that gain by being coded together, and leave the rest.
+
+    Text is cut into tasks for all the cores, and short columns share the fixed cost of a call.
+    `expected` has each column's labels so far, which only make it faster.
+    """
+    texts, integers = defaultdict(list), defaultdict(list)
+    for place, column in enumerate(columns):
+        if type(column) is np.ndarray:
+            if column.dtype.kind in "iu" and 0 < len(column) < _SAMPLE_ROWS:
+                integers[column.dtype].append(place)
+        elif type(column) is not Coded and getattr(column, "type", None) in _TEXT_TYPES:
+            texts[column.type.id].append(place)
+    done: dict[int, Raw] = {}
+    for places in texts.values():
+        coded = code_texts([columns[p] for p in places], [expected[p] for p in places])
+        done.update(zip(places, coded, strict=True))
+    for places in integers.values():
+        done.update(zip(places, _code_short_integers([columns[p] for p in places]), strict=True))
+    return list(map(done.get, range(len(columns)), columns))
+
+
+def _code_short_integers(columns: Sequence[Raw]) -> list[Raw]:
+    """Columns of only the integers from 0 to 127 are their own codes."""
+    done = []
+    for own in slices_of(len(columns), PIECE // len(columns[0])):
+        values = np.array(columns[own])
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+        highs, narrow = unsigned(values).max(axis=1).tolist(), values.astype(np.int8)
+        done += [
+            Coded(codes, range(high + 1)) if high < 128 else column
+            for codes, high, column in zip(narrow, highs, columns[own], strict=True)
+        ]
+    return done
 
 
 def code_column(name: Name, column: Raw) -> Coded:
@@ -198,11 +234,11 @@ def _code_arrow(name: Name, column: Any) -> Coded:
         raise DataError(f"column {name!r} holds values that cannot be labels ({kind})")
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_floating(kind):
         if not column.null_count or pa.types.is_floating(kind):  # whose nulls become NaN
-            return _code_numpy(name, np.asarray(column), np.ma.nomask)
+            return _code_numpy(name, numbers_of(column), np.ma.nomask)
         filled = column.fill_null(pa.scalar(False).cast(kind))
         return _code_numpy(name, np.asarray(filled), np.asarray(column.is_null()))
-    if kind in _TEXT_TYPES and (coded := code_short_text(column)) is not None:
-        return coded
+    if kind in _TEXT_TYPES and len(column) >= _SAMPLE_ROWS:
+        return code_texts([column], [()])[0]
     if pa.types.is_null(kind) or isinstance(kind, pa.BaseExtensionType):
         return _code_objects(name, _python_values(column))
     if pa.types.is_dictionary(kind):
@@ -227,10 +263,8 @@ def _without_runs(column: Any) -> Any:
 def _by_hashing(column: Any) -> Coded:
     encoded = _in_one_piece(column.dictionary_encode())
     indices, labels = encoded.indices, encoded.dictionary
-    is_text = labels.type in _TEXT_TYPES
-    if len(labels) > _MANY_LABELS and (is_text or pa.types.is_integer(labels.type)):
+    if len(labels) > MANY_LABELS and pa.types.is_integer(labels.type):
         # States end up sorted, and Arrow sorts and moves many labels far faster than Python.
-        labels = labels.cast(pa.large_string()) if is_text else labels
         order, ranks = pc.array_sort_indices(labels), np.empty(len(labels), np.int32)
         ranks[np.asarray(order)] = np.arange(len(labels))
         indices, labels = pa.array(ranks).take(indices), labels.take(order)
@@ -272,6 +306,6 @@ def _merged(parts: list[Coded]) -> Coded:
 
 def from_indices(indices: Any, labels: Sequence[Label]) -> Coded:
     """`indices` is an Arrow array of positions in `labels`."""
-    codes = np.asarray(indices.fill_null(0) if indices.null_count else indices)
+    codes = numbers_of(indices.fill_null(0) if indices.null_count else indices)
     coded = Coded(codes, labels)
     return _with_gaps(coded, np.asarray(indices.is_null())) if indices.null_count else coded

@@ -1,66 +1,172 @@
-"""Codes Arrow text that has a few short labels, faster than Arrow's hash table does.
+"""Codes columns of Arrow text in tasks of even size: long ones in pieces, short ones together."""
 
-Arrow's view of a cell of up to 12 bytes is two 64-bit words: the length, the text, and
-zeros. Comparing those words with each label's is exact, and runs at SIMD speed.
-"""
-
-from typing import Any
+from collections.abc import Sequence
+from itertools import accumulate, chain, count, pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bncount.core.memory import slices_of
-from bncount.data.coding.coded import Coded
+from bncount.core.labels import Distinct
+from bncount.core.memory import scratch, slices_of
+from bncount.core.parallel import core_count, parallel_map
+from bncount.data.coding.buffers import numbers_of, offsets_and_bytes
+from bncount.data.coding.coded import MISSING, Coded, code_dtype
+from bncount.data.coding.guessing import code_text
 
-_PIECE = 2**17
-_LEAST_ROWS = 2**13
-_MOST_LABELS = 16
-_INLINE_BYTES = 12
+MANY_LABELS = 2**11
 
-
-def code_short_text(column: Any) -> Coded | None:
-    """Return None where the labels turn out too many or too long."""
-    if len(column) < _LEAST_ROWS:
-        return None
-    labels = column[:256].unique().drop_null().to_pylist()
-    if len(labels) > _MOST_LABELS or any(len(text.encode()) > _INLINE_BYTES for text in labels):
-        return None
-    codes = np.zeros(len(column), np.int8)  # one more than the code, or 0 for no match yet
-    for rows in slices_of(len(column), _PIECE):
-        if not _match(_as_views(column[rows]), labels, codes[rows]):
-            return None
-    codes -= 1
-    return Coded(codes, labels, gaps=column.null_count > 0)
+_SHORT_COLUMN = 2**14
+_SHORT_RANGE = 10
+_TASK_CELLS = 2**17, 2**20
 
 
-def _as_views(piece: Any) -> Any:
-    chunks = piece.chunks if isinstance(piece, pa.ChunkedArray) else [piece]
-    if len(chunks) == 1 and pa.types.is_string_view(piece.type):
-        return chunks[0]
-    # Copy even a lone chunk: casting a slice takes time in proportion to its offset.
-    return pa.concat_arrays(chunks).cast(pa.string_view())
+class Cells(NamedTuple):
+    """Some rows of columns of text, as positions in one Arrow array of distinct labels."""
+
+    codes: np.ndarray  # (columns, rows); -1 for a null
+    labels: Any
+    gaps: bool = False
 
 
-def _match(piece: Any, labels: list[str], codes: np.ndarray) -> bool:
-    views = np.frombuffer(piece.buffers()[1], np.uint64, 2 * len(piece), 16 * piece.offset)
-    heads, tails = views[::2].copy(), None
-    if piece.null_count:
-        heads[np.asarray(piece.is_null())] = 2**64 - 1  # no text is this long
-    unmatched, code = len(piece) - piece.null_count, 0
-    while unmatched:
-        if code == len(labels):
-            row = ((codes == 0) & (heads != 2**64 - 1)).argmax()
-            labels.append(piece[row].as_py())
-        text = labels[code].encode()
-        if code == _MOST_LABELS or len(text) > _INLINE_BYTES:
-            return False
-        view = np.int32(len(text)).tobytes() + text.ljust(_INLINE_BYTES, b"\0")
-        head, tail = np.frombuffer(view, np.uint64)
-        matches = heads == head
-        if len(text) > 4:
-            tails = views[1::2].copy() if tails is None else tails
-            matches &= tails == tail
-        code += 1
-        codes += matches.view(np.int8) * np.int8(code)
-        unmatched -= np.count_nonzero(matches)
-    return True
+def code_texts(columns: Sequence[Any], expected: Sequence[Sequence[Any]]) -> list[Coded]:
+    """The columns have one type and one length. `expected` has the earlier labels of each."""
+    rows = len(columns[0])
+    size = _task_cells(rows * len(columns))
+    step = step_cells()
+    if rows < _SHORT_COLUMN:
+        groups = [columns[own] for own in slices_of(len(columns), size // max(rows, 1))]
+        coded = parallel_map(lambda group: as_columns([code_cells(group, (), step)]), groups)
+        return [column for group in coded for column in group]
+    pieces = slices_of(rows, size)
+    tasks = list(product(range(len(columns)), pieces))
+
+    def code(task: tuple[int, slice]) -> Cells:
+        place, piece = task
+        return code_cells([columns[place][piece]], expected[place], step)
+
+    parts = list(parallel_map(code, tasks))
+    by_column = [parts[start : start + len(pieces)] for start in range(0, len(parts), len(pieces))]
+    return [column for [column] in parallel_map(as_columns, by_column)]
+
+
+def code_cells(columns: Sequence[Any], expected: Sequence[Any], step: int) -> Cells:
+    """Code all the cells as one array, on this thread, so that a column has no cost of its own."""
+    chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
+    if not any(map(len, chunks)):
+        return Cells(np.zeros((len(columns), 0), np.int8), pa.array([], pa.large_string()))
+    try:
+        cells = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    except pa.ArrowInvalid:  # too much text for 32-bit offsets
+        cells = pa.concat_arrays([chunk.cast(pa.large_string()) for chunk in chunks])
+    codes, labels = code_text(cells, expected, step)
+    return Cells(codes.reshape(len(columns), -1), labels, cells.null_count > 0)
+
+
+def as_columns(parts: Sequence[Cells]) -> list[Coded]:
+    """Join runs of rows. Each column gets its own labels, sorted, as its states will be."""
+    codes, labels, gaps = _joined(parts)
+    texts = labels.to_pylist()
+    if len(codes) == 1:
+        return [Coded(codes[0], Distinct(texts), 0, gaps)]
+    most = max(min(_task_cells(codes.size), step_cells()) // max(codes.shape[1], 1), 1)
+    groups = [codes[own] for own in slices_of(len(codes), most)]
+    coded = parallel_map(lambda group: _with_own_labels(group, texts), groups)
+    return [column for group in coded for column in group]
+
+
+def step_cells() -> int:
+    """How many cells one NumPy call takes. Fewer stay in cache, and more spare the shared GIL."""
+    least, most = _TASK_CELLS
+    return min(max(least // 2 * core_count(), least), most)
+
+
+def _task_cells(cells: int) -> int:
+    least, most = _TASK_CELLS
+    return min(max(cells // (2 * core_count()), least), most)
+
+
+def _joined(parts: Sequence[Cells]) -> Cells:
+    """The rows of all the parts, with their labels in order."""
+    many = sum(len(part.labels) for part in parts) > MANY_LABELS
+    labels, lookups = (_united_by_arrow if many else _united)([part.labels for part in parts])
+    gaps, dtype = any(part.gaps for part in parts), code_dtype(len(labels))
+    if len(parts) == 1 and lookups[0] is None:
+        return parts[0]
+    starts = [0, *accumulate(part.codes.shape[1] for part in parts)]
+    codes = scratch((len(parts[0].codes), starts[-1]), dtype)
+
+    def write(i: int) -> None:
+        own, lookup = parts[i].codes, lookups[i]
+        if lookup is not None:
+            own = np.append(lookup, MISSING).astype(dtype).take(own, mode="wrap")
+        codes[:, starts[i] : starts[i + 1]] = own
+
+    list(parallel_map(write, list(range(len(parts))), codes.size > _TASK_CELLS[0]))
+    return Cells(codes, labels, gaps)
+
+
+def _united(arrays: list[Any]) -> tuple[Any, list[Any]]:
+    """All the labels in order, and where each array's go, or None if they stay in place."""
+    lists = [labels.to_pylist() for labels in arrays]
+    texts = sorted(set(chain.from_iterable(lists)))
+    code_of = dict(zip(texts, count())).__getitem__
+    lookups = [None if own == texts[: len(own)] else list(map(code_of, own)) for own in lists]
+    return arrays[0] if lists[0] == texts else pa.array(texts, pa.large_string()), lookups
+
+
+def _united_by_arrow(arrays: list[Any]) -> tuple[Any, list[Any]]:
+    labels, codes = arrays[0], np.arange(len(arrays[0]))
+    if len(arrays) > 1:
+        found = pa.concat_arrays(arrays).dictionary_encode()
+        labels, codes = found.dictionary, numbers_of(found.indices)
+    order = _sorting_order(labels)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return labels.take(order), np.split(ranks[codes], list(accumulate(map(len, arrays[:-1]))))
+
+
+def _sorting_order(labels: Any) -> np.ndarray:
+    least, most = pc.min_max(labels.view(pa.large_binary())).as_py().values()
+    shared = next((i for i, byte in enumerate(least) if byte != most[i]), len(least))
+    offsets, text = offsets_and_bytes(labels)
+    padded = np.append(text, np.zeros(8, np.uint8))
+    words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)[offsets[:-1] + shared]
+    spare_bits = 8 * np.maximum(8 + shared - np.diff(offsets), 0).astype(np.uint64)
+    keys = words >> spare_bits << spare_bits
+    order = keys.argsort()
+    if np.diff(keys[order]).all():
+        return order
+    return order[numbers_of(pc.array_sort_indices(labels.take(order)))]
+
+
+def _with_own_labels(codes: np.ndarray, labels: list[str]) -> list[Coded]:
+    """Leave each column only the labels that it has, or a short range that holds them."""
+    if codes.shape[1] >= _SHORT_COLUMN:
+        lows, highs = codes.min(axis=1).tolist(), codes.max(axis=1).tolist()
+        ends = list(zip(codes, lows, highs, strict=True))
+        if all(low >= 0 and high - low < _SHORT_RANGE for _, low, high in ends):
+            return [Coded(own, Distinct(labels[low : high + 1]), low) for own, low, high in ends]
+    width = len(labels) + 1  # a column's first slot is for a null
+    firsts = width * np.arange(len(codes) + 1)
+    slots = np.add(codes, firsts[:-1, None] + 1, out=scratch(codes.shape, np.intp))
+    if firsts[-1] <= 4 * codes.size:
+        is_used = np.zeros(firsts[-1], bool)
+        is_used[slots] = is_used[firsts[:-1]] = True
+        used = places = is_used.nonzero()[0]
+    else:
+        used = np.union1d(slots, firsts[:-1])
+        slots, places = used.searchsorted(slots), np.arange(len(used))
+    starts = used.searchsorted(firsts)
+    sizes = np.diff(starts)
+    lookup = np.empty(places[-1] + 1, code_dtype(sizes.max() - 1))
+    lookup[places] = np.arange(len(used)) - starts[:-1].repeat(sizes) - 1
+    own = lookup.take(slots, mode="wrap")
+    texts = list(map(labels.__getitem__, (used[used % width > 0] % width - 1).tolist()))
+    spans = pairwise((starts - np.arange(len(starts))).tolist())
+    gaps = (own.min(axis=1, initial=0) < 0).tolist()
+    return [
+        Coded(column, Distinct(texts[start:stop]), 0, has_gaps)
+        for column, (start, stop), has_gaps in zip(own, spans, gaps, strict=True)
+    ]

@@ -12,14 +12,15 @@ import pyarrow as pa
 
 from bncount.core.errors import DataError, Remedy
 from bncount.core.labels import Name
-from bncount.data.chunk import Chunk
-from bncount.data.sources.csv_blocks import parse_rows
+from bncount.data.sources.ahead import Part
+from bncount.data.sources.csv_blocks import BLOCK_BYTES, parse_rows
 from bncount.data.sources.csv_header import find_header
 from bncount.data.wanted import Names
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": None}
 
 _HEAD_BYTES = 2**20
+_BYTES_IN_PARSING = 2  # for each byte of text
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,26 @@ def scan_csv(
     )
 
 
-def csv_chunks(
-    path: Path, options: CsvScan, names: Names, optional: Collection[Name]
-) -> Iterator[Chunk]:
+def csv_part(path: Path, options: CsvScan, names: Names, optional: Collection[Name]) -> Part:
     """Read `names`, of which the file may lack those that are `optional`."""
+    steps = _steps(path, options, names, optional)
+    size = next(steps)  # the header is read in the caller's thread, which its warnings point at
+    return Part(steps, _BYTES_IN_PARSING * size if size and size <= BLOCK_BYTES else None)
+
+
+def _steps(path: Path, options: CsvScan, names: Names, optional: Collection[Name]) -> Iterator[Any]:
+    """Yield the size of the text, if that is known, once the header is read; and then chunks."""
     size = max(path.stat().st_size, 1)
     with path.open("rb") as file, _as_utf8(file, path.suffix.lower(), options.encoding) as stream:
         try:
             head = stream.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
             header = find_header(head, names, optional, options.delimiter, options.names)
-            for chunk in parse_rows(head[header.length :], stream, header, options.na_values):
+            known = size if stream is file and file.seekable() else None
+            known = len(head) if len(head) < _HEAD_BYTES - len(codecs.BOM_UTF8) else known
+            yield known
+            for chunk in parse_rows(
+                head[header.length :], stream, known, header, options.na_values
+            ):
                 yield replace(chunk, done=file.tell() / size if file.seekable() else None)
         except UnicodeError as error:
             raise DataError(

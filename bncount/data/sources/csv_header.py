@@ -44,7 +44,7 @@ def find_header(
 ) -> Header:
     """`text` is the start of the file, and `names` the columns of a file without a header."""
     marks = delimiter or _DELIMITERS + " " * (names is not None)
-    tables = {mark: list(islice(_rows(text, mark), _SEARCHED_ROWS)) for mark in marks}
+    tables = _tables(text, marks)
     if names is not None:
         mark = max(tables, key=lambda m: sum(len(row.cells) == len(names) for row in tables[m]))
         first = tables[mark][0].cells if tables[mark] else []
@@ -144,6 +144,17 @@ def _refuse_nameless_columns(cells: list[str], rows: list[list[str]]) -> None:
             )
 
 
+def _tables(text: bytes, delimiters: str) -> dict[str, list[_Row]]:
+    """The first rows under each delimiter. Those that the text lacks all give the same."""
+    tables, unsplit = {}, None
+    for mark in delimiters:
+        is_absent = mark != " " and mark.encode() not in text
+        rows = unsplit if is_absent else None
+        tables[mark] = rows or list(islice(_rows(text, mark), _SEARCHED_ROWS))
+        unsplit = tables[mark] if is_absent else unsplit
+    return tables
+
+
 def _rows(text: bytes, delimiter: str) -> Iterator[_Row]:
     """The rows that are not blank."""
     end = 0
@@ -158,7 +169,7 @@ def _rows(text: bytes, delimiter: str) -> Iterator[_Row]:
     while True:
         start = end
         try:
-            cells = [cell.strip() for cell in next(reader)]
+            cells = list(map(str.strip, next(reader)))
         except StopIteration:
             return
         except csv.Error:  # a wide line is one huge cell under the wrong delimiter

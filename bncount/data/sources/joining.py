@@ -122,13 +122,15 @@ class _ArrowPile:
         types = (first.schema.field(position).type for position in self._wanted)
         self._room = _JOINED_BYTES // max(sum(cell_bytes(t, _OTHER_BYTES) for t in types), 1)
         self._batches: list[Any] = []
+        fields = map(first.schema.field, self._wanted)
+        self._by_column = any(_has_numbers_as_labels(field.type) for field in fields)
 
     def add(self, source: Any) -> bool:
         if not (self._room > 0 and _is_small_arrow(source) and source.schema.equals(self._schema)):
             return False
         source = source if len(self._wanted) == source.num_columns else source.select(self._wanted)
         for batch in source.to_batches() if isinstance(source, pa.Table) else [source]:
-            self._batches.append(_copy_batch(batch) if self._borrowed else batch)
+            self._batches.append(_copy_batch(batch, self._by_column) if self._borrowed else batch)
         self._room -= len(source)
         return True
 
@@ -183,8 +185,8 @@ def _has_numbers_as_labels(kind: Any) -> bool:
     return pa.types.is_dictionary(kind) and pa.types.is_primitive(kind.value_type)
 
 
-def _copy_batch(batch: Any) -> Any:
-    if not any(map(_has_numbers_as_labels, batch.schema.types)):
+def _copy_batch(batch: Any, by_column: bool) -> Any:
+    if not by_column:
         return pa.concat_batches([batch])
     return pa.RecordBatch.from_arrays(list(map(_copy_array, batch.columns)), schema=batch.schema)
 

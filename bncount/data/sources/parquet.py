@@ -12,33 +12,44 @@ from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.core.memory import cell_bytes, rows_per_copy
 from bncount.data.chunk import Chunk
+from bncount.data.coding.buffers import numbers_of
+from bncount.data.coding.coded import MISSING
 from bncount.data.coding.columns import Raw, from_dictionary
+from bncount.data.coding.text import MANY_LABELS, Cells, as_columns
+from bncount.data.sources.ahead import Part
 from bncount.data.sources.arrow_columns import range_index, visible_columns
 from bncount.data.wanted import AnyOf, Names, find_columns
 
 _INDEX_BYTES = 4  # Arrow reads text as 32-bit dictionary indices
 _MOST_ROWS = 2**20  # the usual row group; a batch that spans two is copied again
+_THREADED_BYTES = 2**20
 _TEXT = (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
 _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # Arrow makes no dictionary of these
 _DICTIONARIES = {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 
 
 def parquet_chunks(
+    source: IO[bytes], names: Names, groups: list[int] | None, in_task: bool
+) -> Iterator[Chunk]:
+    """Read some row `groups`. A cluster's task does so on one thread, and in few requests."""
+    for part in parquet_parts(source, names, (), groups, in_task):
+        yield from part.chunks
+
+
+def parquet_parts(
     source: Path | IO[bytes],
     names: Names,
-    optional: Collection[Name] = (),
+    optional: Collection[Name],
     groups: list[int] | None = None,
     in_task: bool = False,
-) -> Iterator[Chunk]:
-    """Read `names`, of which the file may lack those that are `optional`.
-
-    A cluster's task reads some row `groups`, on one thread and in few requests.
-    """
+) -> list[Part]:
+    """A part for each run of row groups. The file may lack those `names` that are `optional`."""
     with pq.ParquetFile(source) as file:
         metadata, schema = file.metadata, file.schema_arrow
-    parts = [metadata.row_group(i) for i in groups or range(metadata.num_row_groups)]
-    # Some writers leave the footer's total at 0.
-    total = (not groups and metadata.num_rows) or sum(part.num_rows for part in parts)
+    parts = {i: metadata.row_group(i) for i in groups or range(metadata.num_row_groups)}
+    total = sum(part.num_rows for part in parts.values())
+    if not groups and metadata.num_rows not in (0, total):  # some writers leave it at 0
+        raise _lost_rows_error(total, metadata.num_rows)
     ranges = range_index(schema, names, total)
     ranges = {name: labels for name, labels in ranges.items() if name not in optional}
     present = [*schema.names, *ranges]
@@ -54,18 +65,21 @@ def parquet_chunks(
     leaves = {column.path: i for i, column in enumerate(metadata.schema)}
 
     def encodings(name: str) -> set[tuple[str, ...]]:
-        return {part.column(leaves[name]).encodings for part in parts}
+        return {part.column(leaves[name]).encodings for part in parts.values()}
 
     text = [name for name, field in fields.items() if field.type in _TEXT]
     text = [name for name in text if all(map(_DELTAS.isdisjoint, encodings(name)))]
     # Without a stored dictionary, the categories are lost.
     states = _categoricals(fields, schema.pandas_metadata or {})
     states = [name for name in states if not any(map(_DICTIONARIES.isdisjoint, encodings(name)))]
+    other_text = set(text).difference(states)
     times = [name for name, field in fields.items() if pa.types.is_timestamp(field.type)]
     int96 = [name for name in times if metadata.schema[leaves[name]].physical_type == "INT96"]
     row_bytes = sum(cell_bytes(field.type, _INDEX_BYTES) for field in fields.values())
 
-    def batches(columns: list[str], **options: Any) -> Iterator[Any]:
+    batch_rows = min(rows_per_copy(row_bytes), _MOST_ROWS)
+
+    def batches(run: list[int], columns: list[str], **options: Any) -> Iterator[Any]:
         with pq.ParquetFile(
             source,
             metadata=metadata,
@@ -74,29 +88,66 @@ def parquet_chunks(
             page_checksum_verification=True,
             **options,
         ) as file:
-            size = min(rows_per_copy(row_bytes), _MOST_ROWS)
-            yield from file.iter_batches(size, groups, columns, use_threads=not in_task)
+            threads_pay = not in_task and total * row_bytes > _THREADED_BYTES
+            yield from file.iter_batches(batch_rows, run, columns, use_threads=threads_pay)
 
-    rows, micros = 0, {name: pa.array([], pa.timestamp("us")) for name in int96}
-    in_micros = {name: batches([name], coerce_int96_timestamp_unit="us") for name in int96}
-    for batch in batches(list(fields), read_dictionary=text):
-        columns: dict[str, Raw] = dict(zip(batch.schema.names, batch.columns, strict=True))
-        for name in states:
-            columns[name] = from_dictionary(columns[name])
-            columns[name].are_states = True
-        for name in int96:
-            while len(micros[name]) < len(batch):  # the two readers may cut their batches apart
-                micros[name] = pa.concat_arrays([micros[name], next(in_micros[name])[0]])
-            columns[name] = _int96_times(columns[name], micros[name][: len(batch)])
-            micros[name] = micros[name][len(batch) :]
-        for name in ranges.keys() & positions:
-            labels = ranges[name][rows : rows + len(batch)]
-            columns[name] = np.arange(labels.start, labels.stop, labels.step)
-        rows += len(batch)
-        named = {by_text[name]: columns[name] for name in map(str, positions)}
-        yield Chunk(named, len(batch), done=rows / max(total, 1))
-    if rows != total:
-        raise DataError(f"only {rows:,} of its {total:,} rows could be read")
+    def chunks(run: list[int], rows: int, stop: int) -> Iterator[Chunk]:
+        micros = {name: pa.array([], pa.timestamp("us")) for name in int96}
+        in_micros = {name: batches(run, [name], coerce_int96_timestamp_unit="us") for name in int96}
+        for batch in batches(run, list(fields), read_dictionary=text):
+            columns: dict[str, Raw] = dict(zip(batch.schema.names, batch.columns, strict=True))
+            for name in states:
+                columns[name] = from_dictionary(columns[name])
+                columns[name].are_states = True
+            for name in other_text:
+                columns[name] = _sorted_if_many(columns[name])
+            for name in int96:
+                while len(micros[name]) < len(batch):  # the two readers may cut their batches apart
+                    micros[name] = pa.concat_arrays([micros[name], next(in_micros[name])[0]])
+                columns[name] = _int96_times(columns[name], micros[name][: len(batch)])
+                micros[name] = micros[name][len(batch) :]
+            for name in ranges.keys() & positions:
+                labels = ranges[name][rows : rows + len(batch)]
+                columns[name] = np.arange(labels.start, labels.stop, labels.step)
+            rows += len(batch)
+            named = {by_text[name]: columns[name] for name in map(str, positions)}
+            yield Chunk(named, len(batch), done=rows / max(total, 1))
+        if rows != stop:
+            raise _lost_rows_error(total - stop + rows, total)
+
+    runs = _runs({i: part.num_rows for i, part in parts.items()}, batch_rows)
+    return [
+        Part(chunks(run, start, stop), row_bytes * min(stop - start, batch_rows))
+        for run, start, stop in runs
+    ]
+
+
+def _runs(lengths: dict[int, int], most: int) -> Iterator[tuple[list[int], int, int]]:
+    """Yield row groups that make one batch, or else a lone one, with their first and end rows."""
+    run: list[int] = []
+    start = stop = 0
+    for group, length in lengths.items():
+        if run and stop + length - start > most:
+            yield run, start, stop
+            run, start = [], stop
+        run.append(group)
+        stop += length
+    if run:
+        yield run, start, stop
+
+
+def _lost_rows_error(read: int, total: int) -> DataError:
+    return DataError(f"only {read:,} of its {total:,} rows could be read")
+
+
+def _sorted_if_many(column: Any) -> Raw:
+    """States end up sorted, which is far faster while the labels are still Arrow's."""
+    labels = column.dictionary
+    if len(labels) <= MANY_LABELS or labels.type == pa.binary():
+        return column
+    codes = numbers_of(column.indices.fill_null(MISSING))
+    cells = Cells(codes[None], labels.cast(pa.large_string()), column.null_count > 0)
+    return as_columns([cells])[0]
 
 
 def _categoricals(fields: dict[str, Any], pandas: dict[str, Any]) -> list[str]:

@@ -1,0 +1,165 @@
+"""Parses one block of a CSV file into coded cells, and notes what is odd about it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as pacsv
+
+from bncount.core.errors import DataError, Remedy, preview
+from bncount.core.labels.spelling import NA_VALUES, Dialect
+from bncount.data.coding.buffers import offsets_and_bytes
+from bncount.data.coding.text import MANY_LABELS, Cells, code_cells, step_cells
+from bncount.data.sources import csv_quotes as quotes
+from bncount.data.sources.csv_header import Header
+
+_EMPTY_LINE = re.compile(rb"\n\r?\n[^\r\n]")  # with a row after it
+
+
+class Block(NamedTuple):
+    cells: Cells
+    quoted: dict[int, frozenset[str]]  # by position, the default `na_values` that are in quotes
+    swallowed: list[str]  # unread cells that may hide more rows
+    blank: np.ndarray | None
+    has_empty_lines: bool
+
+
+def dialect_of(
+    header: Header, na_values: frozenset[str] | None, position: int, *quoted: frozenset[str]
+) -> Dialect:
+    gaps = NA_VALUES if na_values is None else na_values
+    neighbours = position, header.width - 1 - position
+    return Dialect(gaps, header.delimiter, neighbours, frozenset().union(*quoted))
+
+
+def parse_block(
+    block: bytes, header: Header, na_values: frozenset[str] | None, code: Callable[[Any], Cells]
+) -> Block | None:
+    """Return None if a quote is still open."""
+    mark, width, positions = header.delimiter, header.width, header.positions
+    swallowed: list[str] = []
+    spaced = [quotes.SPACED] * (mark != " ")
+    is_odd = quotes.has_cell(block, mark, *spaced, quotes.SEVERAL_LINES, quotes.QUOTED_NA)
+    if is_odd and spaced and quotes.has_cell(block, mark, *spaced):
+        block = quotes.without_spaces_before_quotes(block, mark)
+    has_lines = is_odd and quotes.has_cell(block, mark, quotes.SEVERAL_LINES)
+    if has_lines and quotes.has_cell(block, mark, quotes.UNCLOSED, quotes.STRAY):
+        if quotes.has_cell(block, mark, quotes.STRAY):
+            raise quotes.stray_quote_error(block, mark)
+        return None
+    table = _table(block, header, range(width) if has_lines else positions.values())
+    for i in sorted({*range(width)} - {*positions.values()}) if has_lines else ():
+        swallowed += quotes.swallowed_rows(table[str(i)], dialect_of(header, na_values, i))
+
+    wanted = (
+        [table[str(i)] for i in positions.values()] if has_lines and positions else table.columns
+    )
+    cells = code(wanted)
+    if not positions:  # Arrow then reads every column
+        cells = cells._replace(codes=cells.codes[:0])
+    quoted = {}
+    if is_odd and na_values is None and quotes.has_cell(block, mark, quotes.QUOTED_NA):
+        marked = _table(block, header, positions.values(), bare_nulls=NA_VALUES)
+        for i in positions.values():
+            quoted[i] = NA_VALUES.intersection(marked[str(i)].unique().to_pylist()) - {""}
+    if width > 1:
+        return Block(cells, quoted, swallowed, _blank_rows(cells, block, header), False)
+    has_more_lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) > len(table) + 1
+    return Block(cells, quoted, swallowed, None, bool(has_more_lines and _EMPTY_LINE.search(block)))
+
+
+def _table(
+    block: bytes, header: Header, positions: Iterable[int], bare_nulls: Iterable[str] = ()
+) -> Any:
+    """Read the given columns as text. Cells among `bare_nulls` are null unless they are quoted."""
+    ragged = []
+
+    def sort_out(row: Any) -> str:
+        if not row.text.strip(header.delimiter + " \t"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(position) for position in positions]
+    in_one_piece = b'"' in block or len(block) < 2**12 * header.width
+    try:
+        return pacsv.read_csv(
+            pa.BufferReader(block),
+            pacsv.ReadOptions(
+                use_threads=False,
+                block_size=len(block) + 1 if in_one_piece else max(2**20, 2**12 * header.width),
+                column_names=[str(position) for position in range(header.width)],
+            ),
+            pacsv.ParseOptions(delimiter=header.delimiter, invalid_row_handler=sort_out),
+            pacsv.ConvertOptions(
+                check_utf8=False,  # the labels are checked, as they become Python's text
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=names,
+                null_values=list(bare_nulls),
+                strings_can_be_null=bool(bare_nulls),
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise DataError(
+            f"a row has {ragged[0].actual_columns} cells where {header.width} were expected:"
+            f" {ragged[0].text[:200]!r}"
+        ) from None
+
+
+def _blank_rows(read: Cells, block: bytes, header: Header) -> np.ndarray | None:
+    """Mark the lines of delimiters, which are a spreadsheet's blank rows. Refuse two headers."""
+
+    def search(cells: Cells, texts: list[str], only_there: bool) -> np.ndarray | None:
+        found: Any = None
+        by_text = _codes_by_text(cells.labels, set(texts))
+        for column, text in zip(cells.codes, texts, strict=True):
+            matches = np.isin(column, by_text[text]) if text in by_text else np.False_
+            if only_there and found is not None and not np.array_equal(found, matches):
+                return None
+            found = matches if found is None else found & matches
+            if not found.any():
+                return None
+        return found
+
+    def spelled(texts: list[str], only_there: bool) -> np.ndarray | None:
+        """Mark the rows made of `texts`, if any. `only_there` wants those in no other row."""
+        found = search(read, [texts[i] for i in header.positions.values()], only_there)
+        if header.positions and (found is None or len(header.positions) == header.width):
+            return found
+        whole = _table(block, header, range(header.width))  # the other columns decide
+        return search(code_cells(whole.columns, (), step_cells()), texts, only_there)
+
+    if not read.codes.shape[1]:
+        return None
+    # A row such as "a,b" or "0,1,2,3" may well be data that equals the header.
+    is_wordy = sum(len(cell) for cell in header.cells if not cell.isdigit()) >= 4
+    if is_wordy and spelled(header.cells, only_there=True) is not None:
+        raise DataError(
+            f"a row repeats the header {preview(header.cells)}",
+            Remedy("pass joined files as a list or a glob", "give joined files one by one"),
+            "rename the columns if the row is data",
+        )
+    return spelled([""] * header.width, only_there=False)
+
+
+def _codes_by_text(labels: Any, texts: set[str]) -> dict[str, list[int]]:
+    """The labels that are one of `texts`, but for outer spaces or a byte order mark."""
+    places = np.arange(len(labels))
+    if len(labels) > MANY_LABELS:  # Python need not see those that trimming would leave alone
+        offsets, text = offsets_and_bytes(labels)
+        edges = text.view(np.int8).take([offsets[:-1], offsets[1:] - 1], mode="clip")
+        is_exact = pc.is_in(labels, pa.array({"", *texts}, labels.type))
+        places = np.flatnonzero((edges <= ord(" ")).any(axis=0) | np.asarray(is_exact))
+        labels = labels.take(places)
+    found = defaultdict(list)
+    for code, label in zip(places.tolist(), labels.to_pylist(), strict=True):
+        if (trimmed := label.removeprefix("\ufeff").strip()) in texts:
+            found[trimmed].append(code)
+    return found
