@@ -74,7 +74,7 @@ def comparisons(network, rows, folder):
 
     matrix = np.column_stack([*codes.values()])
     by_row = bn.Dataset(matrix, network.states)
-    yield "a row-major uint8 array", lambda: by_row, expected[True], pandas_fit
+    yield "a Dataset of row-major uint8", lambda: by_row, expected[True], pandas_fit
 
     wholes = {
         "categoricals": (frame, True),

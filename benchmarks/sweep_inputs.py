@@ -183,6 +183,7 @@ FORMS = {
     "Arrow long text": lambda job: as_text(job, lambda table: table, long),
     "NumPy columns": lambda job: held(job, int, job.codes),
     "NumPy 2-D int64": lambda job: array(job, np.int64),
+    "NumPy 2-D narrow": lambda job: array(job, np.min_scalar_type(job.most_states - 1)),
     "NumPy objects": lambda job: python_text(job, object),
     "NumPy strings": lambda job: python_text(job, str),
     "Dataset": lambda job: held(job, short, bn.encode(dictionaries(job).to_pandas())),

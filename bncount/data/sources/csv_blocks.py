@@ -134,7 +134,7 @@ def _last_row_end(begun: list[bytes], text: bytes) -> int:
     last = end = max(text.rfind(newline), 0)
     if last and b'"' in text:
         pieces = (np.frombuffer(piece, np.uint8) for piece in [*begun, text[:last]])
-        count = sum(np.count_nonzero(piece == ord('"')) for piece in pieces)
+        count = sum(int(np.count_nonzero(piece == ord('"'))) for piece in pieces)
         while count % 2 and (earlier := text.rfind(newline, 0, end)) > 0:
             count, end = count - text.count(b'"', earlier, end), earlier
     while end and text[end - 1] in b"\r\n":  # empty lines go with the row after them

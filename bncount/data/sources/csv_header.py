@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -146,13 +147,9 @@ def _refuse_nameless_columns(cells: list[str], rows: list[list[str]]) -> None:
 
 def _tables(text: bytes, delimiters: str) -> dict[str, list[_Row]]:
     """The first rows under each delimiter. Those that the text lacks all give the same."""
-    tables, unsplit = {}, None
-    for mark in delimiters:
-        is_absent = mark != " " and mark.encode() not in text
-        rows = unsplit if is_absent else None
-        tables[mark] = rows or list(islice(_rows(text, mark), _SEARCHED_ROWS))
-        unsplit = tables[mark] if is_absent else unsplit
-    return tables
+    absent = [mark for mark in delimiters if mark != " " and mark.encode() not in text]
+    read = cache(lambda mark: list(islice(_rows(text, mark), _SEARCHED_ROWS)))
+    return {mark: read(absent[0] if mark in absent else mark) for mark in delimiters}
 
 
 def _rows(text: bytes, delimiter: str) -> Iterator[_Row]:
