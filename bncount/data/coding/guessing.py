@@ -23,6 +23,7 @@ _FEW_LABELS = 2**7
 MOST_EXPECTED = 2**9
 _INLINE_BYTES = 12  # that fit in a view
 _LONGEST = 255
+_NEARLY_ALL = 0.98  # a guess by byte saves too little to pay for more misses
 _SLOT_BITS = 14
 _MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F], np.uint64)
 
@@ -94,10 +95,10 @@ def _guesser(counts: dict[bytes | None, int]) -> "_ByView | _ByByte | None":
     short = {text: count for text, count in usual.items() if len(text) <= _INLINE_BYTES}
     if sum(short.values()) > max(total / 2, 0.8 * sum(usual.values())):
         return _by_view(frozenset(short))
-    if sum(usual.values()) <= 0.8 * total:
+    if sum(usual.values()) <= _NEARLY_ALL * total:
         return None
     by_byte = _by_byte(frozenset(text for text in usual if len(text) < _LONGEST))
-    return by_byte if sum(map(usual.__getitem__, by_byte.found)) > 0.8 * total else None
+    return by_byte if sum(map(usual.__getitem__, by_byte.found)) > _NEARLY_ALL * total else None
 
 
 _BYTES = {
