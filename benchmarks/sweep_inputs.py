@@ -39,6 +39,10 @@ class Job:
         }
 
     @cached_property
+    def positions(self):
+        return {node: position for position, node in enumerate(self.network.parents)}
+
+    @cached_property
     def most_states(self):
         return max(self.network.sizes.values())
 
@@ -77,7 +81,7 @@ class Form:
     numbered: bool = False  # the columns are named 0, 1, ...
 
     def name(self, node):
-        return self.job.graph._positions[node] if self.numbered else node
+        return self.job.positions[node] if self.numbered else node
 
     @cached_property
     def graph(self):
@@ -179,6 +183,7 @@ FORMS = {
     "Arrow long text": lambda job: as_text(job, lambda table: table, long),
     "NumPy columns": lambda job: held(job, int, job.codes),
     "NumPy 2-D int64": lambda job: array(job, np.int64),
+    "NumPy 2-D narrow": lambda job: array(job, np.min_scalar_type(job.most_states - 1)),
     "NumPy objects": lambda job: python_text(job, object),
     "NumPy strings": lambda job: python_text(job, str),
     "Dataset": lambda job: held(job, short, bn.encode(dictionaries(job).to_pandas())),
