@@ -14,7 +14,7 @@ from bncount.core.parallel import core_count, parallel_map
 from bncount.data.chunk import Chunk
 from bncount.data.coding.codebook import Codebook
 from bncount.data.coding.coded import MISSING, Coded, Column
-from bncount.data.coding.columns import Raw, is_free_to_code, is_slow_to_code
+from bncount.data.coding.columns import Raw, coded_in_bulk, is_free_to_code, is_slow_to_code
 from bncount.data.device.chunks import chunk_on_host, owned
 from bncount.data.device.coding import code_on_device
 from bncount.data.progress import Progress
@@ -162,15 +162,19 @@ def _check_same_columns(chunk: Chunk, names: list[Name]) -> None:
 
 
 def _admit_on_host(chunk: Chunk, books: list[Codebook]) -> list[Column]:
+    columns = coded_in_bulk(
+        [chunk.columns.get(book.name) for book in books], [book.labels for book in books]
+    )
+
     def admit(share: slice) -> list[Column]:
         return [
-            book.admit_values(chunk.columns[book.name])
-            if book.name in chunk.columns
+            book.admit_values(column)
+            if column is not None
             else Column(np.broadcast_to(np.int8(MISSING), chunk.rows), 0, None, True)
-            for book in books[share]
+            for book, column in zip(books[share], columns[share], strict=True)
         ]
 
-    if not _repays_threads(chunk.rows, [chunk.columns.get(book.name) for book in books]):
+    if not _repays_threads(chunk.rows, columns):
         return admit(slice(None))
     shares = slices_of(len(books), -(-len(books) // (4 * core_count())))
     return [column for share in parallel_map(admit, shares) for column in share]

@@ -1,4 +1,4 @@
-"""The contraction for tables whose product has any total, so that none may be left out."""
+"""Inference for Markov networks. Their tables need not sum to 1, so every one is multiplied in."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,10 @@ def check_density(layout: Layout) -> None:
 def undirected_posterior(
     layout: Layout, cells: np.ndarray, targets: Sequence[int], observed: Mapping[int, int]
 ) -> np.ndarray | None:
-    """As `joint_posterior`, which serves once each table is that of an observed child."""
+    """P(targets | observed), by `joint_posterior` on an equivalent directed network.
+
+    In that network, each potential is the table of an extra child that is always observed.
+    """
     directed = _with_children(layout)
     children = dict.fromkeys(range(len(layout.sizes), len(directed.sizes)), 0)
     cells = np.concatenate([np.ones(sum(layout.sizes)), cells])
