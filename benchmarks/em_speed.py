@@ -69,7 +69,7 @@ def compare(network, hidden, peer_rows, many_rows):
         return short, (long - short) / LONG_RUN
 
     call, iteration = seconds(frame, 2)
-    long_call, long_iteration = seconds(rows_of(network, many_rows, hidden), 1)
+    long_call, long_iteration = seconds(rows_of(network, many_rows, hidden), 3)
     name = {"network": network.name + " (class hidden)" * bool(hidden)}
     return name | {
         "pyAgrum iteration": 1000 * peer_iteration,
