@@ -15,6 +15,11 @@ NAME = LABEL = re.compile(r"(?!\s)[^\x00-\x1f\ud800-\udfff\ufffe\uffff]+(?<!\s)"
 
 _FIELDS = {"variable": ["name", "outcome"], "definition": ["for", "given", "table"]}
 _OUTLINE = {"network": {record: dict.fromkeys(tags, TEXT) for record, tags in _FIELDS.items()}}
+# pyAgrum 2.2 writes this line, which lacks a comment's second dashes, in every variable.
+_BROKEN_COMMENT = (
+    b"<!- OUTCOME are not used in pyAgrum BIFXML (see fast property)"
+    b" but are kept for compatibility->"
+)
 
 
 def read(content: bytes) -> Model:
@@ -29,7 +34,7 @@ def read(content: bytes) -> Model:
         if (first := definitions.setdefault(node, record)) is not record:
             raise second_table(record.line, node, first.line)
 
-    parse(content, "BIF", _OUTLINE, take)
+    parse(content.replace(_BROKEN_COMMENT, b""), "BIF", _OUTLINE, take)
     for node, definition in definitions.items():
         draft.add_family(node, [given.text for given in definition.all("GIVEN")], definition.line)
     for node, definition in definitions.items():

@@ -1,6 +1,7 @@
 """Labels that may not mean what they seem to. Declared states and categories are never in doubt."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
@@ -167,17 +168,17 @@ def _marks(texts: Sequence[str]) -> Iterator[Doubt]:
 
 
 def _twins(texts: Sequence[str]) -> Iterator[Doubt]:
-    folded = list(map(str.casefold, texts))
+    folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
     if len(set(folded)) == len(texts):
         return
     groups = defaultdict(list)
     for key, text in zip(folded, texts, strict=True):
         groups[key].append(text)
     for key, group in groups.items():
-        if len(group) > 1 and not _CASE_MATTERS.fullmatch(key):
+        if len(group) > 1 and (key.isdigit() or not _CASE_MATTERS.fullmatch(key)):
             yield Doubt(
                 tuple(group),
-                "differ only in case, and are counted apart",
+                "differ only in case or Unicode form, and are counted apart",
                 "spell them alike",
             )
 
