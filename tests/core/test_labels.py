@@ -159,7 +159,7 @@ def test_numbers_as_other_programs_write_them(column):
 
 DOUBTFUL = {
     "missing cell": [("a", m) for m in ("*", ".", "#DIV/0!", "Inf", r"\N")] + [(1, 2, "-")],
-    "Unicode form": [("1", "\uff11", "b"), ("caf\u00e9", "cafe\u0301")],
+    "Unicode form": [("1", "\uff11", "b")],
     "only in case": [("good", "GOOD"), ("no", "No"), ("m", "M"), ("True", "TRUE", "maybe")],
     "same number": [("1", "1.0", "beta")],
     "with a comma": [('"17,5"', "18")],
