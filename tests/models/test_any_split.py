@@ -105,3 +105,11 @@ def test_the_model_is_that_of_one_fit(kind, tmp_path_factory, data):
     table = model.counts["Y"].values
     found = {(x, model.states["Y"][y]): table[x, y] for x, y in np.argwhere(table).tolist()}
     assert found == expected
+
+
+def test_polars_batches_keep_decimals_of_a_greater_precision():
+    batches = [
+        pl.DataFrame({"X": pl.Series([Decimal(text)], dtype=pl.Decimal(len(text) - 1, 1))})
+        for text in ("1.0", "20.0")
+    ]
+    assert bn.count("[X]", batches, missing="drop")["X"].values.tolist() == [1, 1]

@@ -143,6 +143,7 @@ class _PolarsPile:
     def __init__(self, first: Any, names: Names) -> None:
         # `extend` copies, except into an empty frame, so the pile begins with a spare row.
         self._names, self._frame = names, polars_select(first, names)[[0]]
+        self._decimals = [pair for pair in self._frame.schema.items() if pair[1].is_decimal()]
 
     def add(self, source: Any) -> bool:
         if not _is_small_polars(source) or self._frame.estimated_size() >= _JOINED_BYTES:
@@ -152,6 +153,8 @@ class _PolarsPile:
             self._frame.vstack(source)  # far faster than comparing the types of enums
         except sys.modules["polars"].exceptions.PolarsError:
             return False
+        if any(source[name].dtype != kind for name, kind in self._decimals):
+            return False  # Polars would join them, and put nulls for the values that do not fit
         self._frame.extend(source)
         return True
 
