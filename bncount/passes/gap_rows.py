@@ -107,7 +107,7 @@ def block_rows(variables: int) -> int:
 
 
 def shifted(moves: Moves) -> Moves:
-    return [move and Move(np.append(0, move.positions + 1), move.size + 1) for move in moves]
+    return [move and Move(np.append([0], move.positions + 1), move.size + 1) for move in moves]
 
 
 def map_gap_rows(function: Callable[[CodeMatrix], Result], batch: Batch) -> Iterator[Result]:

@@ -123,7 +123,7 @@ def staged(columns: Collection[Column], rows: slice, dtype: DTypeLike) -> np.nda
 
 def move_codes(codes: np.ndarray, move: Move, gaps: bool) -> None:
     """Take a vector of codes to other states, in place."""
-    lookup = np.append(move.positions, MISSING).astype(codes.dtype)
+    lookup = np.append(move.positions, [MISSING]).astype(codes.dtype)
     Column(codes, 0, lookup, gaps).write_all(codes)
 
 

@@ -100,7 +100,7 @@ def _joined(parts: Sequence[Cells]) -> Cells:
     def write(i: int) -> None:
         own, lookup = parts[i].codes, lookups[i]
         if lookup is not None:
-            own = np.append(lookup, MISSING).astype(dtype).take(own, mode="wrap")
+            own = np.append(lookup, [MISSING]).astype(dtype).take(own, mode="wrap")
         codes[:, starts[i] : starts[i + 1]] = own
 
     list(parallel_map(write, list(range(len(parts))), codes.size > _TASK_CELLS[0]))
