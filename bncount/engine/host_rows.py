@@ -35,7 +35,6 @@ class _Stage:
         self._bytes = allocate((HEADER_ROOM + tuning.block_cells * dtype.itemsize,), np.uint8)
         self._codes = self._bytes[HEADER_ROOM:].view(dtype)
         self._weights = allocate((tuning.block_rows,), np.float64 if task.weighted else np.uint8)
-        self._ones = 0  # how many of the first weights are known to be 1
 
     def block_of(self, spans: list[Span]) -> Block:
         rows = sum(span.stop - span.start for span in spans)
@@ -58,8 +57,7 @@ class _Stage:
                 self._weigh(span, at)
                 self._check(span.batch, part, at)
                 at += part.shape[1]
-        if first or rows < length:
-            self._weights[:first] = self._weights[first + rows : length] = self._ones = 0
+        self._weights[:first] = self._weights[first + rows : length] = 0
         return Block(self._codes, self._weights, tiles, self._tile, first)
 
     def _copy_columns(
@@ -71,12 +69,7 @@ class _Stage:
     def _weigh(self, span: Span, at: int) -> None:
         batch, start, stop = span
         weights = self._weights[at : at + stop - start]
-        if batch.weights is None and batch.keep is None:
-            if at + len(weights) > self._ones:
-                weights[:] = 1
-                self._ones = at + len(weights) if at <= self._ones else self._ones
-            return
-        weights[:], self._ones = 1 if batch.weights is None else batch.weights[start:stop], 0
+        weights[:] = 1 if batch.weights is None else batch.weights[start:stop]
         if batch.keep is not None:
             weights *= batch.keep[start:stop]
 
@@ -90,7 +83,6 @@ class _Stage:
             np.minimum(staged[column], limits[column], out=staged[column])
             if task.skips_gaps:
                 self._weights[at : at + staged.shape[1]] *= staged[column] < limits[column]
-                self._ones = 0
 
 
 def _pieces(batch: Batch, variable: int) -> Iterator[tuple[slice, np.ndarray]]:
