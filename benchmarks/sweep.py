@@ -17,9 +17,12 @@ from pathlib import Path
 
 import sweep_model_cases  # noqa: F401 - it registers its cases
 import sweep_row_cases  # noqa: F401
+import sweep_search_cases  # noqa: F401
 from sweep_inputs import FORMS, GROWTH, READING, SHAPES, commands, file_job
 from sweep_registry import CASES, KINDS, Race
 from timing import in_new_process, once, print_machine, print_table
+
+import bncount as bn
 
 USUAL_FORM = "pandas categoricals"
 COMMAND_SHAPES = "100 rows", "30 x 300k"
@@ -174,6 +177,7 @@ def main():
         parser.add_argument(f"--{kind}", default="", metavar="REGEX", help=f"only these {kind}")
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
+    warnings.simplefilter("ignore", bn.DataWarning)  # extreme shapes look like mistakes
     logging.disable(logging.WARNING)
     print_machine("jax", "pandas", "polars", "pyarrow", "pyagrum", "scikit-learn")
     sweep = Sweep(options)

@@ -29,6 +29,10 @@ class Job:
     def graph(self):
         return self.network.graph
 
+    @property
+    def cells(self):
+        return self.rows * len(self.graph.nodes)
+
     @cached_property
     def codes(self):
         sizes = self.network.sizes
@@ -97,6 +101,12 @@ class Form:
     @cached_property
     def fitted(self):
         return bn.fit(self.model, self.data(), prior=1)
+
+    @cached_property
+    def evidence(self):
+        """The first row's labels, for every fifth node from the last."""
+        observed = self.job.graph.nodes[::-5]
+        return {self.name(node): self.spell(int(self.job.codes[node][0])) for node in observed}
 
 
 short = "s{:06}".format

@@ -3,7 +3,7 @@
 import importlib
 import pickle
 
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 from sweep_registry import Race, case, plain
 
 import bncount as bn
@@ -28,6 +28,16 @@ plain("repr", "model", lambda form: (repr(form.fitted), form.fitted._repr_html_(
 plain("pickle", "model", lambda form: pickle.loads(pickle.dumps(form.fitted)))
 plain("unseen, each", "model", lambda form: [*map(form.fitted.unseen, form.graph.nodes)])
 plain("Table.to_pandas", "model", lambda form: form.model[form.graph.nodes[-1]].to_pandas())
+plain("interval, each", "model", lambda form: [*map(form.fitted.interval, form.graph.nodes)])
+plain("estimate, Shrink", "model", lambda form: bn.estimate(form.fitted.counts, prior=bn.Shrink()))
+plain("drift", "model", lambda form: bn.drift(form.fitted.counts, form.fitted.counts))
+plain("rename", "model", lambda form: form.fitted.rename({form.graph.nodes[0]: "renamed"}))
+plain("do", "model", lambda form: form.model.do(form.evidence))
+plain("probability", "model", lambda form: form.model.probability(form.evidence, log=True))
+plain("most_probable", "model", lambda form: form.model.most_probable(form.evidence))
+plain("Graph.blanket, each", "model", lambda form: [*map(form.graph.blanket, form.graph.nodes)])
+plain("Graph.pattern and back", "model", lambda form: form.graph.pattern().to_graph())
+plain("Pattern.distance", "model", lambda form: form.graph.pattern().distance(form.graph))
 
 
 @case("Graph()", "model")
@@ -41,6 +51,20 @@ def graph(form):
         assert is_acyclic and graph.edges
 
     return Race(lambda: bn.Graph(form.graph.edges), "networkx", prepare, check)
+
+
+@case("Graph.separated", "model")
+def separated(form):
+    x, *between, y = form.graph.nodes
+    given = between[::5]
+
+    def prepare():
+        import networkx
+
+        theirs = form.graph.to_networkx()
+        return lambda: networkx.is_d_separator(theirs, x, y, set(given))
+
+    return Race(lambda: form.graph.separated(x, y, given), "networkx", prepare, assert_equal)
 
 
 @case("estimate", "model")
@@ -80,6 +104,35 @@ def query(form):
     return Race(ours, "pyAgrum", prepare, assert_allclose) if _suits_pyagrum(job) else ours
 
 
+@case("marginals", "model")
+def marginals(form):
+    model, evidence = form.model, form.evidence
+
+    def prepare():
+        import pyagrum
+
+        from bncount.interop import to_pyagrum
+
+        network = to_pyagrum(model)
+        engine = pyagrum.LazyPropagation(network)
+        engine.setNumberOfThreads(1)
+
+        def posteriors():
+            engine.setEvidence(evidence)
+            return {node: engine.posterior(node).toarray() for node in network.names()}
+
+        return posteriors
+
+    def check(ours, theirs):
+        for node, table in ours.items():
+            assert_allclose(table.values, theirs[node], atol=1e-12)
+
+    def ours():
+        return model.marginals(evidence)
+
+    return Race(ours, "pyAgrum", prepare, check) if _suits_pyagrum(form.job) else ours
+
+
 def _files(suffix):
     def saving(form):
         model, path = form.model, form.job.folder / f"saved{suffix}"
@@ -108,7 +161,7 @@ def _files(suffix):
     case(f"load {suffix}", "model")(loading)
 
 
-for suffix in ".npz", ".bif", ".bifxml", ".net", ".xdsl":
+for suffix in ".npz", ".bif", ".bifxml", ".net", ".xdsl", ".dsc", ".uai":
     _files(suffix)
 
 
@@ -143,3 +196,12 @@ def plot_table(form):
 
     path = form.job.folder / "table.png"
     return lambda: plot.table(form.model, form.graph.nodes[-1], path)
+
+
+@case("plot.posteriors", "model")
+def plot_posteriors(form):
+    from bncount import plot
+
+    path = form.job.folder / "posteriors.png"
+    suits = len(form.graph.nodes) <= 100
+    return (lambda: plot.posteriors(form.model, form.evidence, path)) if suits else None

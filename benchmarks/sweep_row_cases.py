@@ -3,16 +3,13 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 from sweep_inputs import DIGITS
 from sweep_registry import Race, case, plain
 
 import bncount as bn
 from bncount import kernels
-
-
-def _cells(job):
-    return job.rows * len(job.graph.nodes)
 
 
 def _gathered(job, node, codes):
@@ -105,81 +102,76 @@ _predicting("predict_proba", lambda _, ours, theirs: assert_allclose(ours, their
 _predicting("predict", _check_labels)
 
 
-@case("score_families", "source")
-def score_families(form):
-    job = form.job
-    families = [(node, form.graph.parents(node)) for node in form.graph.nodes]
-
-    def bincounts():
-        from scipy.special import xlogy
-
-        tables = bn.reference.count(job.graph, job.codes, job.network.sizes).values()
-        return [xlogy(t, t).sum() - xlogy(t.sum(-1), t.sum(-1)).sum() for t in tables]
-
-    return Race(
-        lambda: bn.score_families(families, form.data(), score="loglik"),
-        "NumPy",
-        lambda: bincounts,
-        lambda ours, theirs: assert_allclose(ours, theirs, atol=1e-5),
-    )
-
-
-@case("chow_liu", "source")
-def chow_liu(form):
-    job, size = form.job, form.job.most_states
-
-    def ours():
-        return bn.chow_liu(form.data())
-
-    def prepare():
-        from structure_speed import one_hot_product
-
-        array = np.column_stack([*job.codes.values()])
-        return lambda: one_hot_product(array, size)
-
-    def check(graph, counts):
-        from structure_speed import best_tree_likelihood
-
-        best = best_tree_likelihood(counts, size, job.rows)
-        assert_allclose(bn.count(graph, form.data()).score("loglik"), best)
-
-    is_small = size * len(job.graph.nodes) < 1000 and job.rows < 2**24
-    return Race(ours, "one-hot product", prepare, check) if is_small else ours
-
-
-@case("hill_climb", "source")
-def hill_climb(form):
-    job = form.job
-
-    def ours():
-        return bn.hill_climb(form.data())
-
-    def prepare():
-        from structure_speed import pyagrum_climber
-
-        return pyagrum_climber(job.network, job.codes)
-
-    def check(*graphs):
-        ours, theirs = (bn.count(graph, job.codes).score("bic") for graph in graphs)
-        assert ours > theirs * 1.01
-
-    if len(job.graph.nodes) > 2000:
-        return None
-    is_small = _cells(job) < 10**6 and len(job.graph.nodes) < 200 and not form.numbered
-    return Race(ours, "pyAgrum", prepare, check) if is_small else ours
-
-
 @case("encode", "source")
 def encode(form):
     return lambda: bn.encode(form.data())
 
 
-@case("tan", "source")
-def tan(form):
-    return lambda: bn.tan(form.data(), form.graph.nodes[0])
-
-
 plain("update", "source", lambda form: form.fitted.update(form.data()))
+plain("log_prob, by node", "rows", lambda form: form.model.log_prob(form.data(), by_node=True))
+
+
+@case("count_by", "source")
+def count_by(form):
+    """The groups are the states of the first node."""
+    by = form.graph.nodes[0]
+    graph = bn.Graph(
+        [edge for edge in form.graph.edges if by not in edge], nodes=form.graph.nodes[1:]
+    )
+    return lambda: bn.count_by(graph, form.data(), by)
+
+
+@case("fit, sparse", "rows")
+def fit_sparse(form):
+    """One node with up to 60 parents."""
+    child, *parents = form.graph.nodes[:61]
+    return lambda: bn.fit([(parent, child) for parent in parents], form.data())
+
+
+def _measurements(job):
+    """Each code with noise added, as float64."""
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {node: codes + rng.normal(size=job.rows) for node, codes in job.codes.items()}
+    )
+
+
+@case("find_bins", "rows")
+def find_bins(form):
+    frame = _measurements(form.job)
+    return Race(
+        lambda: bn.find_bins(frame),
+        "NumPy",
+        lambda: lambda: np.quantile(frame.to_numpy(), [0.25, 0.5, 0.75], axis=0).T,
+        # On the longest shapes our quantiles may come from a sketch.
+        lambda ours, theirs: assert_allclose(
+            [own.edges for own in ours.values()], theirs, 0.01, 0.01
+        ),
+    )
+
+
+@case("find_bins, mdl", "rows")
+def find_bins_mdl(form):
+    target = form.job.target
+    frame = _measurements(form.job)
+    frame[target] = form.job.codes[target]
+    return lambda: bn.find_bins(frame, method="mdl", target=target)
+
+
+@case("fit through Bins", "rows")
+def fit_through_bins(form):
+    frame, edges = _measurements(form.job), [0.5, 1.5, 2.5]
+    states = dict.fromkeys(frame, bn.Bins(edges))
+
+    def searched():
+        codes = {node: np.searchsorted(edges, frame[node].to_numpy()) for node in frame}
+        return bn.reference.count(form.graph, codes, dict.fromkeys(frame, 4))
+
+    def check(model, tables):
+        for node, table in tables.items():
+            assert_array_equal(model.counts[node].values, table)
+
+    return Race(lambda: bn.fit(form.graph, frame, states=states), "NumPy", lambda: searched, check)
 
 
 @case("count, drop", "rows")
@@ -206,6 +198,8 @@ def _with_gaps(name, call):
 
 
 _with_gaps("log_prob, gaps", lambda model, data: model.log_prob(data))
+_with_gaps("log_prob, gaps, by node", lambda model, data: model.log_prob(data, by_node=True))
+_with_gaps("impute", lambda model, data: model.impute(data))
 _with_gaps("fit_em, 2 steps", lambda model, data: bn.fit_em(model, data, max_iter=2, tol=0))
 
 
@@ -257,6 +251,12 @@ def sample(form):
 
     numpy = Race(ours, "NumPy", lambda: lambda: job.network.draw(job.rows), check)
     return numpy if job.most_states < 256 else ours
+
+
+@case("sample, evidence", "rows")
+def sample_given(form):
+    model, evidence = form.model, form.evidence
+    return lambda: model.sample(form.job.rows, seed=1, evidence=evidence)
 
 
 def _kernel(name, call):
