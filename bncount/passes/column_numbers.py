@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -34,6 +34,7 @@ _ROOM_OF_ALL, _ROOM_OF_ONE = 2**23, 2**18  # in distinct values
 _MOST_CLASSES = 2**10
 _MOST_STRAYS = 3  # with more labels that are no numbers, a column is one of text
 _HEAD_ROWS = 2**10
+_THREADED_ROWS = 2**14  # on fewer, the work is mostly Python
 _SAMPLE_STRAYS = 32  # enough to tell whether a column of text holds amounts
 # Such as 7,25 or 1.234,5 or $9.99 or 12%.
 _WRITTEN_AMOUNT = re.compile(r"[-+]?[$€£¥]? ?(\d+|\d{1,3}([.,'\s]\d{3})+)([.,]\d+)?\s?[%€]?")
@@ -110,7 +111,7 @@ class _Part:
                 add = partial(
                     _Column.add, chunks=[chunk], rows=self._note(reader, [(chunk, weights)])
                 )
-                list(parallel_map(add, list(self.columns.values())))
+                list(parallel_map(add, list(self.columns.values()), chunk.rows >= _THREADED_ROWS))
         return self
 
     def read_whole(
@@ -158,7 +159,8 @@ class _Part:
                 return []
             return [(name, function(column.numbers(classes, self._row_weight)))]
 
-        results = dict(pair for found in parallel_map(apply, list(self.columns)) for pair in found)
+        found = parallel_map(apply, list(self.columns), self._rows >= _THREADED_ROWS)
+        results = dict(chain.from_iterable(found))
         for name, amounts in texts.items():
             if amounts:
                 warn_of_data(

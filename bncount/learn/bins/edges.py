@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,13 +23,12 @@ def quantile_edges(tally: Tally, bins: int, row_weight: float) -> list[Edge]:
     So no bin is empty. A value counts as many rows as `row_weight` goes into its weight.
     """
     values, totals = tally
-    row, whole = Fraction(row_weight), Fraction(totals[-1].item())
-    ranks = [(whole - row) * step / bins for step in range(1, bins)]
-    below = totals.searchsorted(np.array(ranks, np.float64).astype(totals.dtype), "right")
+    whole = totals[-1].item()
+    ranks = np.arange(1, bins) * (whole - row_weight) / bins
+    places = totals.searchsorted(ranks.astype(totals.dtype), "right").clip(max=len(values) - 1)
     shares: dict[int, Fraction] = {}  # how far each edge is from a value to the next
-    for rank, place in zip(ranks, below.clip(max=len(values) - 1).tolist(), strict=True):
-        share = (rank + row - Fraction(totals[place].item())) / row
-        passed, share = divmod(max(share, Fraction()).limit_denominator(10**6), 1)
+    for step, place in enumerate(places.tolist(), 1):
+        passed, share = _rows_beyond(totals.item(place), whole, row_weight, step, bins)
         if place + passed < len(values) - 1:
             shares.setdefault(place + passed, share)
         else:  # the greatest value has so many rows that it gets a bin of its own
@@ -35,6 +36,16 @@ def quantile_edges(tally: Tally, bins: int, row_weight: float) -> list[Edge]:
     if len(values) <= bins:
         shares = dict.fromkeys(range(len(values) - 1), Fraction()) | shares
     return [_between(values[i], values[i + 1], shares[i]) for i in sorted(shares)]
+
+
+@lru_cache(maxsize=2**12)  # columns without ties or gaps all ask the same
+def _rows_beyond(
+    total: float, whole: float, row_weight: float, step: int, bins: int
+) -> tuple[int, Fraction]:
+    """How far a quantile lies beyond the last row of `total`: whole rows, and a share of one."""
+    row = Fraction(row_weight)
+    beyond = ((Fraction(whole) - row) * step / bins + row - Fraction(total)) / row
+    return divmod(max(beyond, Fraction()).limit_denominator(10**6), 1)
 
 
 def width_edges(values: np.ndarray, bins: int) -> list[Edge]:
@@ -137,6 +148,8 @@ def _between(lower: Any, upper: Any, share: Fraction = Fraction()) -> Edge:
         is_small = abs(upper) < EXACT_INTEGERS
         return math.ceil(upper) - 1 if is_small else math.nextafter(upper, -math.inf)
     # By their decimal digits, so that the middle of 0.1 and 0.2 is 0.15, not 0.15000000000000002.
-    exact = Fraction(str(lower)) * (1 - share) + Fraction(str(upper)) * share
-    edge = int(exact) if exact.denominator == 1 else float(exact)
+    (a, b), (c, d) = (Decimal(str(end)).as_integer_ratio() for end in (lower, upper))
+    part, whole = share.as_integer_ratio()
+    top, bottom = a * d * (whole - part) + c * b * part, b * d * whole  # Fractions would be slow
+    edge = top / bottom if top % bottom else top // bottom
     return edge if lower <= edge < upper else lower
