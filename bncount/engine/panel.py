@@ -7,7 +7,7 @@ import numpy as np
 
 from bncount.core.memory import scratch
 from bncount.data.device.scope import computing_on, wait_for
-from bncount.engine import device_rows, host_rows
+from bncount.engine.schedule import rows_module
 from bncount.engine.sum_out import family_tables
 from bncount.engine.task import Task
 from bncount.kernels.blocks import add_block, sum_copies
@@ -48,9 +48,8 @@ def _count_few_rows(task: Task) -> list[tuple[Member, np.ndarray]]:
     sizes = {v: n for g in panel.groups for v, n in zip(g.variables, g.shape, strict=True)}
     members = [member for group in panel.groups for member in group.members]
     tables = [(member, np.zeros([sizes[v] for v in member.variables], dtype)) for member in members]
-    held = host_rows if task.spans[0].batch.device is None else device_rows
     with computing_on(task.device):
-        for codes, weights, tiles, tile, _ in held.blocks(task):
+        for codes, weights, tiles, tile, _ in rows_module(task.spans[0].batch).blocks(task):
             rows = np.flatnonzero(np.asarray(weights)[: tiles * tile])
             block = np.asarray(codes)[: len(panel.variables) * tiles * tile]
             columns = dict(
@@ -64,12 +63,12 @@ def _count_few_rows(task: Task) -> list[tuple[Member, np.ndarray]]:
 
 
 def _count_groups(task: Task) -> np.ndarray:
-    panel, on_host = task.panel, task.spans[0].batch.device is None
+    panel, batch = task.panel, task.spans[0].batch
     # Rows on a device may be 64-bit, and may number more than 32 bits can address.
-    with computing_on(task.device, x64=task.weighted or not on_host):
+    with computing_on(task.device, x64=task.weighted or batch.device is not None):
         totals = _zeros(panel, np.float64 if task.weighted else np.int32)
         program, shape = program_on(panel, task.device)
-        for codes, weights, tiles, tile, _ in (host_rows if on_host else device_rows).blocks(task):
+        for codes, weights, tiles, tile, _ in rows_module(batch).blocks(task):
             totals = add_block(
                 totals, codes, weights, program, np.uint32(tiles), tile=tile, shape=shape
             )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -51,7 +52,7 @@ def round_tasks(
 ) -> list[Task]:
     """Each family counts the rows that a batch keeps, and in which it has no gap."""
     sizes = batches[-1].sizes
-    held = host_rows if batches[0].device is None else device_rows
+    held = rows_module(batches[0])
     gaps = frozenset().union(*(batch.gaps for batch in batches))
     rows = sum(batch.rows for batch in batches)
     device = batches[0].device or device_for(device, rows * len(sizes))
@@ -83,6 +84,11 @@ def round_tasks(
     for f in apart:
         found += tasks([f], frozenset(), spans(gaps.intersection(families[f])))
     return found
+
+
+def rows_module(batch: Batch) -> ModuleType:
+    """The two modules have the same functions, each for rows that lie in its place."""
+    return host_rows if batch.device is None else device_rows
 
 
 def default_device() -> Any:

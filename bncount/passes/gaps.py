@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from types import ModuleType
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from bncount.data.batches import Batch
 from bncount.data.coding.codebook import Codebook
 from bncount.data.coding.coded import PIECE, code_dtype
 from bncount.data.device.chunks import codes_on_host
-from bncount.engine import device_rows, host_rows
+from bncount.engine.schedule import rows_module
 
 _FIRST_ROWS = 2**10  # most labels show this early
 
@@ -22,21 +21,17 @@ def with_gaps_marked(batch: Batch, missing: str, names: Sequence[Name]) -> Batch
     # On the host, "raise" needs no search: whatever stages the codes has to check their range.
     if missing == "sum" or (missing == "raise" and batch.device is None):
         return batch
-    if not (gaps := _where(batch).variables_with_gaps(batch)):
+    if not (gaps := rows_module(batch).variables_with_gaps(batch)):
         return batch
     if missing == "raise":
         raise missing_cell_error(names[min(gaps)])
-    keep = _where(batch).complete_rows(batch, gaps) if missing == "drop" else None
+    keep = rows_module(batch).complete_rows(batch, gaps) if missing == "drop" else None
     return replace(batch, gaps=frozenset(gaps), keep=keep)
 
 
 def weight_of(batch: Batch) -> int | float:
     """The number or the weight of the rows that are kept."""
-    return _where(batch).weight(batch)
-
-
-def _where(batch: Batch) -> ModuleType:
-    return host_rows if batch.device is None else device_rows
+    return rows_module(batch).weight(batch)
 
 
 class UncountedLabels:
