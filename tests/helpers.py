@@ -1,5 +1,6 @@
 """Strategies and shorthands that several test files use."""
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -84,3 +85,13 @@ def run_python(code, **options):
     )
     assert done.returncode == 0, done.stderr
     return done
+
+
+def run_on_devices(count, code):
+    """Run code where JAX has several CPU devices. Placement needs no optimized kernels."""
+    settings = {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+        "XLA_FLAGS": f"--xla_force_host_platform_device_count={count}",
+    }
+    run_python(code, env=os.environ | settings)

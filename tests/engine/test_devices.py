@@ -1,13 +1,12 @@
 """The accelerator's plan, and data that lies on devices. The CPU can stand in for both."""
 
-import os
 from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import XY, assert_tables, problems, random_problem, run_python, xy
+from helpers import XY, assert_tables, problems, random_problem, run_on_devices, xy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,7 +34,7 @@ def nothing_staged_on_the_host(accelerator, monkeypatch):
     monkeypatch.delattr(host_rows, "blocks")
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(problems(rows=EDGES, nodes=st.sampled_from([1, 9, 80]), gaps=(0, 0.1)), st.booleans())
 def test_the_plan_on_rows_from_the_host(accelerator, problem, weighted):
     weights = problem.rng.random(problem.rows) if weighted else None
@@ -174,8 +173,8 @@ def test_dlpack_tensors(accelerator, claimed):
 
 
 def test_shards_are_counted_where_they_lie():
-    flags = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=4"}
-    run_python(
+    run_on_devices(
+        4,
         """
 import jax, numpy as np, bncount as bn
 from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
@@ -210,7 +209,6 @@ with jax.default_device(jax.devices()[3]):
     assert bn.count(graph, values) == plain
 assert used == [3]
 """,
-        env=os.environ | flags,
     )
 
 

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from helpers import run_python
+from helpers import run_on_devices, run_python
 
 FORKING = """
 import multiprocessing, jax, numpy as np, bncount as bn
@@ -53,8 +53,7 @@ def assert_weighted(counts):
 
 
 def on_two_devices(code):
-    flags = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
-    run_python(MESH + code, env=os.environ | flags)
+    run_on_devices(2, MESH + code)
 
 
 @pytest.mark.parametrize("kind", ["Explicit", "Auto"])

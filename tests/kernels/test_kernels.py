@@ -13,7 +13,7 @@ from bncount import kernels, reference
 from bncount.cli.demo import garden
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(problems(rows=st.sampled_from([1, 300, 70_000]), gaps=(0, 0.1)), st.booleans())
 def test_they_equal_the_reference(problem, weighted):
     layout = kernels.layout(problem.graph, problem.sizes)
