@@ -37,6 +37,12 @@ def containers(X, y):
     yield "int64 array, weights", X, y, np.random.default_rng(1).random(len(y))
 
 
+def predicting_ratio(ours, theirs, X, rounds):
+    calls = {"ours": lambda: ours.predict_proba(X), "theirs": lambda: theirs.predict_proba(X)}
+    seconds = race(calls, rounds=rounds)
+    return seconds["theirs"] / seconds["ours"]
+
+
 def measure(name, X, y, weights):
     ours, theirs = NetworkClassifier(), CategoricalNB()
     head = X[:CHECKED_ROWS]
@@ -44,16 +50,14 @@ def measure(name, X, y, weights):
     seconds = race({"fit": lambda: ours.fit(X, y, weights)}, rounds=3)["fit"]
     peer = min(once(lambda: theirs.fit(X, y, weights))[0] for _ in range(2))
     np.testing.assert_allclose(found, theirs.predict_proba(head), rtol=1e-8)
-    predicting = race(
-        {"ours": lambda: ours.predict_proba(head), "theirs": lambda: theirs.predict_proba(head)},
-        rounds=1,
-    )
     return {
         "X": name,
         "fit, s": seconds,
         "CategoricalNB, s": peer,
         "fit ratio": peer / seconds,
-        "predict_proba ratio": predicting["theirs"] / predicting["ours"],
+        "predict_proba ratio": predicting_ratio(ours, theirs, head, rounds=1),
+        "on 1 row": predicting_ratio(ours, theirs, X[:1], rounds=20),
+        "on 100": predicting_ratio(ours, theirs, X[:100], rounds=20),
     }
 
 

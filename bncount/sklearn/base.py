@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,6 @@ from bncount.models.counts import Counts
 from bncount.models.from_rows import count
 from bncount.models.model import Model
 
-Target = tuple[Name, np.ndarray, tuple[Label, ...]]  # a node, its codes and its labels
 Search: TypeAlias = Callable[..., Graph | Pattern | ArcStrength]
 
 _CHECKED_ROWS = 1000
@@ -51,14 +50,21 @@ class Features:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         self.length, width = X.shape
         self.names: list[Name] = list(getattr(estimator, "feature_names_in_", range(width)))
-        numbers = list(X.columns) if is_instance(X, "pandas", "DataFrame") else []
-        if numbers != self.names and set(numbers) == set(self.names):
+        headings = X.columns.tolist() if is_instance(X, "pandas", "DataFrame") else []
+        if headings != self.names and set(headings) == set(self.names):
             raise DataError(
                 "columns named 0, 1, ... are read by position, so put them in that order"
             )
 
     def column(self, position: int) -> Any:
         return self._array[:, position] if self._columns is None else self._columns[position]
+
+    def numbers(self) -> np.ndarray | None:
+        """X as a 2-D array, if it holds only NumPy's integers and floats."""
+        parts = [self._array] if self._columns is None else self._columns
+        if not all(type(part) is np.ndarray and part.dtype.kind in "iuf" for part in parts):
+            return None
+        return self._array if self._columns is None else np.array(self._columns).T
 
     def data(self, positions: dict[Name, int], beside: Mapping[Name, np.ndarray]) -> Any:
         """A source for one pass over the columns at `positions`, and further ones."""
@@ -93,6 +99,21 @@ def _as_array(X: Any, estimator: BaseEstimator) -> np.ndarray:
     return X if isinstance(X, np.ma.MaskedArray) else array
 
 
+class Target(NamedTuple):
+    node: Name
+    codes: np.ndarray
+    labels: tuple[Label, ...]
+
+
+class FitInput(NamedTuple):
+    """What one call of `partial_fit` brings."""
+
+    X: Features
+    positions: dict[Name, int]  # of the nodes among the columns of X
+    weights: np.ndarray | None
+    target: Target | None = None
+
+
 class NetworkEstimator(BaseEstimator):
     graph: Any
     bins: Any
@@ -113,14 +134,14 @@ class NetworkEstimator(BaseEstimator):
 
     def _forget(self) -> None:
         for name in "model_", "classes_", "_bins":
-            if name in vars(self):
-                delattr(self, name)
+            vars(self).pop(name, None)
 
     def _fitted_rows(self, X: Any) -> Features:
         check_is_fitted(self)
-        rows = Features(X, self, reset=False)
-        # Fractions that were not binned would all be summed out as unknown labels, with no error,
-        # so look for them in the first rows.
+        return Features(X, self, reset=False)
+
+    def _refuse_fractions(self, rows: Features) -> None:
+        """Those that were not binned would all be summed out as unknown labels, with no error."""
         for node, position in self._positions.items():
             head = rows.column(position)[:_CHECKED_ROWS]
             if isinstance(head, Coded):
@@ -136,7 +157,6 @@ class NetworkEstimator(BaseEstimator):
                             "bin it as in fit",
                             "fit with Bins for it in states=",
                         )
-        return rows
 
     def _declared(self, graph: Graph) -> dict[Name, Sequence[Label]]:
         brought = dict(self.graph.states) if isinstance(self.graph, NodeTables) else {}
@@ -151,46 +171,32 @@ class NetworkEstimator(BaseEstimator):
             return hill_climb if self.graph == "hill_climb" else None
         return self.graph if callable(self.graph) else None
 
-    def _searched(self, search: Search, graph: Graph, *batch: Any) -> Graph:
-        data, options = self._source(graph, *batch)
+    def _searched(self, search: Search, graph: Graph, batch: FitInput) -> Graph:
+        data, options = self._source(graph, batch)
         found = searched_graph(search(data, missing=self.missing, **options))
         if set(found.nodes) != set(graph.nodes):
             raise ValueError(f"the search must give a graph of {preview(graph.nodes)}")
         return found
 
-    def _find_bins(
-        self,
-        graph: Graph,
-        rows: Features,
-        positions: dict[Name, int],
-        sample_weight: Any,
-        target: Target | None = None,
-    ) -> None:
-        self._bins = {}
+    def _find_bins(self, graph: Graph, batch: FitInput) -> None:
+        self._bins, target = {}, batch.target
         if self.bins is None:
             return
         if target and self.bins == "mdl":
-            rule: dict[str, Any] = {"method": "mdl", "target": target[0]}
+            rule: dict[str, Any] = {"method": "mdl", "target": target.node}
         elif isinstance(self.bins, int | np.integer):
-            rule, target = {"bins": self.bins}, None
+            rule, batch = {"bins": self.bins}, batch._replace(target=None)
         else:
             choices = "None, an integer or 'mdl'" if target else "None or an integer"
             raise ValueError(f"bins= must be {choices}, not {self.bins!r}; Bins go in states=")
-        if rows.length == 1:
+        if batch.X.length == 1:
             raise DataError("bins= needs more than one sample in the first batch")
-        data, options = self._source(graph, rows, positions, sample_weight, target)
+        data, options = self._source(graph, batch)
         self._bins = find_bins(data, **rule, **options)
 
-    def _count(
-        self,
-        graph: Graph,
-        rows: Features,
-        positions: dict[Name, int],
-        sample_weight: Any,
-        target: Target | None = None,
-    ) -> Counts:
-        """The counts so far and those of `rows`."""
-        data, options = self._source(graph, rows, positions, sample_weight, target)
+    def _count(self, graph: Graph, batch: FitInput) -> Counts:
+        """The counts so far and those of `batch`."""
+        data, options = self._source(graph, batch)
         if is_later := hasattr(self, "model_"):  # this batch may have nothing but gaps in a column
             options["states"] = {**flat(self._counts).states_so_far(), **options["states"]}
         try:
@@ -200,32 +206,25 @@ class NetworkEstimator(BaseEstimator):
                 return self._counts
             raise
         named = dict(flat(counts).vocabularies)
-        if target:
-            named[target[0]] = Vocabulary.of(target[2], rows.length, is_declared=True)
+        if target := batch.target:  # it was counted as codes
+            named[target.node] = Vocabulary.of(target.labels, batch.X.length, is_declared=True)
+        # The counts remember an array of weights as None.
         kept = {
             (name, None if value is _WEIGHTS else value) for name, value in flat(counts).options
         }
         counts = Counts(flat(counts).changed(vocabularies=named, options=frozenset(kept)))
         return self._counts + counts if is_later else counts
 
-    def _source(
-        self,
-        graph: Graph,
-        rows: Features,
-        positions: dict[Name, int],
-        sample_weight: Any,
-        target: Target | None,
-    ) -> tuple[Any, dict[str, Any]]:
+    def _source(self, graph: Graph, batch: FitInput) -> tuple[Any, dict[str, Any]]:
         """Data for one pass, with the target as codes, and the options that go with it."""
         beside: dict[Name, np.ndarray] = {}
         options: dict[str, Any] = {"states": self._declared(graph), "progress": False}
-        if target:
-            node, codes, classes = target
-            beside[node], options["states"][node] = codes, range(len(classes))
-        if sample_weight is not None:
-            beside[_WEIGHTS] = row_weights(sample_weight, rows.length)
-            options["weights"] = _WEIGHTS
-        return rows.data(positions, beside), options
+        if batch.target:
+            node, codes, labels = batch.target
+            beside[node], options["states"][node] = codes, range(len(labels))
+        if batch.weights is not None:
+            beside[_WEIGHTS], options["weights"] = batch.weights, _WEIGHTS
+        return batch.X.data(batch.positions, beside), options
 
 
 @contextmanager
@@ -245,7 +244,9 @@ def column_positions(nodes: Sequence[Name], rows: Features) -> dict[Name, int]:
     return {node: position for node, position in found if position >= 0}
 
 
-def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
+def row_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
     weights = np.asarray(sample_weight)
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (rows,):

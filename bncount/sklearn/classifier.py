@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -36,13 +36,17 @@ from bncount.models.scores import Score
 from bncount.passes.encode import encode
 from bncount.sklearn.base import (
     Features,
+    FitInput,
     NetworkEstimator,
     Search,
+    Target,
     column_positions,
+    row_weights,
     suggesting_bins,
 )
+from bncount.sklearn.few_rows import FewRows
 
-_HEAD_ROWS = 64
+_HEAD_ROWS = 50  # a shorter column may have only new labels by chance
 _SMALL_CODES = 1024  # above this, integers that leave most of their range unused are years or ids
 
 
@@ -197,14 +201,16 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             codes = moves.astype(code_dtype(len(states))).take(codes)
 
         positions = column_positions([node for node in graph.nodes if node != target], rows)
-        batch = rows, positions, sample_weight, (target, codes, states)
+        weights = row_weights(sample_weight, rows.length)
+        batch = FitInput(rows, positions, weights, Target(target, codes, states))
         if is_first:
-            self._find_bins(graph, *batch)
+            self._find_bins(graph, batch)
             tree = partial(tan, target=target, score=self.tan_score)
             if search := tree if self._learns_tree() else self._search():
-                graph = self._searched(search, graph, *batch)
-        counts, prior = self._count(graph, *batch), self._prior(graph, target)
+                graph = self._searched(search, graph, batch)
+        counts = self._count(graph, batch)
         sized = self._with_all_codes(counts, positions, len(rows.names))
+        prior = self._prior(graph, target)
         # An array as the prior follows the declared order, which need not be that of `classes_`.
         declared = tuple(self._declared(graph).get(target, ()))
         ordered = declared if set(declared) == set(states) else states
@@ -214,6 +220,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         self.model_ = estimate(final, prior=prior)
         self.classes_, self.target_, self._allowed = every, target, allowed
         self._counts, self._positions = counts, positions
+        self._few_rows = FewRows(self.model_, target, positions)
         return self
 
     def predict(self, X: MatrixLike) -> np.ndarray:
@@ -281,13 +288,20 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         return np.concatenate(list(self._posteriors(X, in_logs=True)))
 
     def _posteriors(self, X: Any, in_logs: bool = False) -> Iterator[np.ndarray]:
-        features = self._fitted_rows(X)
-        self._refuse_unseen_codes(features)
-        data = features.data(self._positions, {})
-        order = LabelIndex(self.model_.states[self.target_]).positions([*map(plain, self.classes_)])
-        found = posterior_batches(
-            flat(self.model_), data, self.target_, self.unknown, "marginal", False, in_logs
-        )
+        rows, model = self._fitted_rows(X), self.model_
+        is_as_fitted = self._few_rows.model is model  # users may assign to `model_`
+        few = self._few_rows.posteriors(rows, in_logs) if is_as_fitted else None
+        found: Iterable[np.ndarray]
+        if few is None:
+            self._refuse_fractions(rows)
+            data = rows.data(self._positions, {})
+            found = posterior_batches(
+                flat(model), data, self.target_, self.unknown, "marginal", False, in_logs
+            )
+        else:
+            found = [few]
+        self._refuse_unseen_codes(rows)
+        order = LabelIndex(model.states[self.target_]).positions([*map(plain, self.classes_)])
         return (probabilities.T[order].T for probabilities in found)
 
     def _refuse_unseen_codes(self, features: Features) -> None:
@@ -295,9 +309,12 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
 
         Smoothing adds unseen codes to the model's states, which would hide such a column.
         """
-        for node, position in self._positions.items() if self.min_categories is None else ():
-            seen, column = self._counts.states[node], features.column(position)
-            if len(seen) < len(self.model_.states[node]):
+        if self.min_categories is not None or features.length < _HEAD_ROWS:
+            return
+        counted, smoothed = self._counts.states, self.model_.states
+        for node, position in self._positions.items():
+            if len(seen := counted[node]) < len(smoothed[node]):
+                column = features.column(position)
                 head = code_column(node, raw_column(node, column[:_HEAD_ROWS]))
                 if set(seen).isdisjoint(head.labels[i] for i in head.used(range(len(head.labels)))):
                     options: Any = {"missing": "available", "unknown": "missing"}

@@ -28,6 +28,7 @@ from bncount.models.model import estimate
 from bncount.models.priors import Prior, checked_prior
 from bncount.sklearn.base import (
     Features,
+    FitInput,
     NetworkEstimator,
     Search,
     column_positions,
@@ -140,17 +141,17 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
                 f"the graph's nodes {preview(absent)} are not among the columns of X,"
                 f" {preview(rows.names)}"
             )
+        batch = FitInput(rows, positions, row_weights(sample_weight, rows.length))
         if is_first:
-            self._find_bins(graph, rows, positions, sample_weight)
-            weights = None if sample_weight is None else row_weights(sample_weight, rows.length)
+            self._find_bins(graph, batch)
             self._within = {
-                node: WithinBins(node, bins, rows.column(positions[node]), weights)
+                node: WithinBins(node, bins, rows.column(positions[node]), batch.weights)
                 for node, bins in self._bins.items()
                 if bins.edges
             }
             if search := self._search():
-                graph = self._searched(search, graph, rows, positions, sample_weight, None)
-        counts = self._count(graph, rows, positions, sample_weight)
+                graph = self._searched(search, graph, batch)
+        counts = self._count(graph, batch)
         self.model_ = estimate(counts, prior=prior)
         self._counts, self._positions = counts, positions
         return self
@@ -174,6 +175,7 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
             [-0.51, -1.39]
         """
         rows = self._fitted_rows(X)
+        self._refuse_fractions(rows)
         logs = self._log_prob(rows)
         for node, within in self._within.items():
             logs = logs + within.log_density(rows.column(self._positions[node]))
@@ -202,9 +204,8 @@ class NetworkDensity(DensityMixin, NetworkEstimator):
             -1.43
         """
         logs = self.score_samples(X)
-        if sample_weight is not None:
-            sample_weight = checked_weights(row_weights(sample_weight, len(logs)))
-        return weighted_total(logs, sample_weight)
+        weights = row_weights(sample_weight, len(logs))
+        return weighted_total(logs, None if weights is None else checked_weights(weights))
 
     def sample(
         self, n_samples: int = 1, random_state: int | np.random.RandomState | None = None

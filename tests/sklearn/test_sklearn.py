@@ -85,6 +85,35 @@ def test_naive_bayes_equals_categorical_nb(seed, rows, alpha, least, dtype, weig
     np.testing.assert_allclose(ours.predict_proba(asked), theirs.predict_proba(asked), rtol=1e-10)
 
 
+@pytest.mark.parametrize("graph", [None, "tan", "[0][y|0][2|y:0][1|2]", "[y][0][1|0]"])
+@pytest.mark.parametrize("prior", [0, 0.5])
+def test_a_few_rows_of_codes_get_the_answers_of_the_general_way(monkeypatch, graph, prior):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers([2, 3, 4], size=(40, 3)), rng.choice([*"cab"], 40)
+    fitted = NetworkClassifier(graph, prior=prior).fit(X, y)
+    every = np.indices([2, 3, 4]).reshape(3, -1).T  # with no prior, some of these are impossible
+    odd = [np.array([[0, value, 1]]) for value in (-1, 3, np.nan)]
+
+    def answers(*inputs):
+        return np.concatenate([fitted.predict_log_proba(each) for each in inputs])
+
+    monkeypatch.setattr("bncount.sklearn.few_rows._STEP_CELLS", 100)
+    with monkeypatch.context() as patch:
+        patch.delattr("bncount.sklearn.classifier.posterior_batches")
+        usual = answers(*(plain := [X, X.astype("float32"), pd.DataFrame(X)]))
+    found = np.concatenate([usual, answers(every, *odd)])
+    with pytest.raises(bn.DataError, match="a fraction"):
+        fitted.predict([[0.5, 0, 0]])
+    monkeypatch.setattr("bncount.sklearn.few_rows._MOST_ROWS", 0)
+    np.testing.assert_allclose(found, answers(*plain, every, *odd), atol=1e-12)
+
+
+def test_a_model_that_is_assigned_is_the_one_that_answers():
+    fitted = NetworkClassifier().fit([[0], [1]], ["a", "b"])
+    fitted.model_ = fitted.model_.do({"class": "b"})
+    assert fitted.predict([[0]]).tolist() == ["b"]
+
+
 def test_an_array_that_is_read_in_pieces_keeps_y_and_weights_in_step(monkeypatch):
     monkeypatch.setattr("bncount.core.memory._COPY_ROWS", 700)
     rng = np.random.default_rng(0)
