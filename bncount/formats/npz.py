@@ -25,8 +25,8 @@ word begins the word before it. Keys are in rising order.
 
 The keys of the header:
 
-- `format`, `version`: `"bncount"` and `2`. Version 1 lacks `listed`, `given`, `options` and sparse
-  tables.
+- `format`, `version`: `"bncount"` and `2`. Version 1 lacks `listed`, `given`, `options`,
+  `max_cells`, `shrink` and sparse tables.
 - `arrays`: The names of the other arrays in the file.
 - `nodes`: The names, written as labels.
 - `parents`: For each node, its parents' positions in `nodes`.
@@ -94,10 +94,9 @@ from bncount.models.model import Model, learned_model
 from bncount.models.priors import BDeu, Prior, Shrink, checked_prior
 
 Saved: TypeAlias = Counts | Model | MarkovNetwork
+_Arrays: TypeAlias = dict[str, np.ndarray]
 
 VERSION = 2
-
-_BEST_COMPRESSION = 1100  # that deflate can reach
 
 _DAMAGE = (
     ArithmeticError,
@@ -113,10 +112,6 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
-
-
-class _NewerVersionError(DataError):
-    pass
 
 
 def write(obj: Saved, file: IO[bytes]) -> None:
@@ -140,11 +135,11 @@ def write(obj: Saved, file: IO[bytes]) -> None:
     np.savez_compressed(file, header=np.frombuffer(text, np.uint8), **arrays)
 
 
-def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> dict[str, np.ndarray]:
+def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> _Arrays:
     """Add to the header, and return the arrays."""
     graph = obj.graph
     header["parents"] = [family[:-1] for family in structure_of(graph).families]
-    arrays: dict[str, np.ndarray] = {}
+    arrays: _Arrays = {}
     if (kept := obj if isinstance(obj, Counts) else obj.counts) is not None:
         counts = flat(kept)
         arrays |= _arrays_of("counts", counts)
@@ -173,14 +168,14 @@ def _directed_parts(obj: Counts | Model, header: dict[str, Any]) -> dict[str, np
     return arrays
 
 
-def _arrays_of(name: str, tables: FlatTables) -> dict[str, np.ndarray]:
+def _arrays_of(name: str, tables: FlatTables) -> _Arrays:
     arrays = {name: tables.held}
     for v, table in tables.sparse.items():
         arrays |= _sparse_arrays(name, v, table)
     return arrays
 
 
-def _sparse_arrays(name: str, v: int, table: Sparse) -> dict[str, np.ndarray]:
+def _sparse_arrays(name: str, v: int, table: Sparse) -> _Arrays:
     words = words_of(table.keys).astype(np.uint64, copy=False)
     return {f"{name}_{v}": table.values, f"{name}_{v}_keys": words}
 
@@ -200,6 +195,136 @@ def _memory_to_json(counts: FlatCounts) -> dict[str, Any]:
         "given": given,
         "options": sorted(([name, to_json(value)] for name, value in counts.options), key=repr),
     }
+
+
+def _prior_to_json(model: Model) -> Any:
+    prior = model.prior
+    if not isinstance(prior, Mapping):
+        return _rule_to_json(prior)
+    entries = []
+    for node, given in prior.items():
+        labelled = isinstance(given, Table)
+        values = aligned(given, model[node].states) if isinstance(given, Table) else given
+        entries.append([structure_of(model.graph).positions[node], labelled, _rule_to_json(values)])
+    return {"nodes": entries}
+
+
+def _rule_to_json(given: Any) -> Any:
+    if isinstance(given, BDeu):
+        return {"bdeu": given.ess}
+    return {"shrink": given.strength} if isinstance(given, Shrink) else np.asarray(given).tolist()
+
+
+def read(file: IO[bytes]) -> Saved:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            header = json.loads(_array(archive, "header").tobytes())
+            if header["format"] != "bncount" or header["version"] < 1:
+                raise ValueError("its header is not ours")
+            if header["version"] <= VERSION:
+                return _read(header, {name: _array(archive, name) for name in header["arrays"]})
+    except _DAMAGE as error:
+        raise DataError(f"the file is damaged, or was not saved by bncount ({error})") from error
+    raise DataError(
+        f"the file has format version {header['version']}, newer than the version {VERSION} that"
+        " this bncount reads",
+        "upgrade bncount",
+    )
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """`np.load` would allocate any shape that is declared, and might stop short of the checksum."""
+    with archive.open(f"{name}.npy") as stream:
+        npy = np.lib.format
+        is_first = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, is_by_column, dtype = read_header(stream)
+        cells = np.frombuffer(stream.read(), dtype)
+    if len(cells) != math.prod(shape):
+        raise ValueError(f"{name}.npy declares the shape {shape}, which it does not hold")
+    return cells.reshape(shape, order="F" if is_by_column else "C")
+
+
+def _read(header: Any, arrays: _Arrays) -> Saved:
+    states = {
+        node: tuple(declared_labels(node, map(from_json, labels)))
+        for node, labels in zip(map(from_json, header["nodes"]), header["states"], strict=True)
+    }
+    return (_read_markov if "cliques" in header else _read_directed)(header, arrays, states)
+
+
+def _read_markov(header: Any, arrays: _Arrays, states: States) -> MarkovNetwork:
+    nodes = list(states)
+    layout = Layout(tuple(map(tuple, header["cliques"])), tuple(map(len, states.values())))
+    cells = _cells(arrays, "potentials", layout.offsets[-1])
+    network = MarkovNetwork(
+        wrapped(layout.table(cells, i), {nodes[v]: states[nodes[v]] for v in clique})
+        for i, clique in enumerate(layout.families)
+    )
+    if flat(network).layout != layout:
+        raise ValueError("its cliques do not match its nodes")
+    if header["converged"] is not None:
+        fit, inside = (bool(header["converged"]), operator.index(header["n_iter"])), flat(network)
+        return network_of(Potentials(inside.structure, inside.states, inside.cells, fit))
+    return network
+
+
+def _read_directed(header: Any, arrays: _Arrays, states: States) -> Counts | Model:
+    nodes = list(states)
+    parents = ([nodes[i] for i in given] for given in header["parents"])
+    graph = Graph.from_parents(dict(zip(nodes, parents, strict=True)))
+    structure = structure_of(graph)
+    layout = Layout(structure.families, tuple(map(len, states.values())))
+    max_cells = operator.index(header.get("max_cells", MAX_CELLS))
+
+    def sparse_of(name: str) -> dict[int, Sparse]:
+        shapes = enumerate(layout.shapes)
+        return {v: _sparse(arrays, f"{name}_{v}", s) for v, s in shapes if f"{name}_{v}" in arrays}
+
+    def tables_of(name: str, sparse: dict[int, Sparse], more: int = 0) -> FlatTables:
+        length = layout.without(sparse).offsets[-1]
+        cells = _cells(arrays, name, length + more)[:length]
+        if any(table.dtype != cells.dtype for table in sparse.values()):
+            raise ValueError(f"the tables of {name} differ in type")
+        return FlatTables(structure, states, cells, sparse, max_cells)
+
+    counts, sparse_counts = None, sparse_of("counts")
+    if "counts" in arrays:
+        residue = None
+        if "residue" in arrays:
+            errors = tables_of("residue", sparse_of("residue"), more=1)
+            residue = Residue(errors, arrays["residue"][-1].item())
+        counts = _counts(header, graph, tables_of("counts", sparse_counts), residue)
+        if "probabilities" not in arrays:
+            return counts
+    sparse = {}
+    for v, table in sparse_counts.items():
+        if f"pseudo_{v}" in arrays:
+            pseudo = _cells(arrays, f"pseudo_{v}", table.shape[-1])
+            log_tiny = float(header.get("log_tiny", {}).get(str(v), -math.inf))
+            sparse[v] = replace(table, formula=Formula(posterior_mean, pseudo, log_tiny))
+    tables = tables_of("probabilities", sparse)
+    given: Any = (tables.table(v) if v in sparse else tables.stored(v) for v in range(len(nodes)))
+    model = Model(graph, states, dict(zip(nodes, given, strict=True)))  # checks the rows
+    if counts is None:
+        flat(model).max_cells = max_cells
+        return model
+    return learned_model(counts, _prior_from_json(header["prior"], model), tables.held, sparse)
+
+
+def _counts(header: Any, graph: Graph, tables: FlatTables, residue: Residue | None) -> Counts:
+    inside = FlatCounts(
+        graph,
+        _vocabularies(header, tables),
+        tables.held,
+        header["n_rows"],
+        options=frozenset((name, from_json(value)) for name, value in header.get("options", ())),
+        residue=residue,
+        expected=bool(header.get("expected")),
+        sparse=tables.sparse,
+        max_cells=tables.max_cells,
+    )
+    return Counts(inside)
 
 
 def _vocabularies(header: Any, counts: FlatTables) -> dict[Name, Vocabulary]:
@@ -227,152 +352,23 @@ def _vocabularies(header: Any, counts: FlatTables) -> dict[Name, Vocabulary]:
     return vocabularies
 
 
-def _prior_to_json(model: Model) -> Any:
-    prior = model.prior
-    if not isinstance(prior, Mapping):
-        return _rule_to_json(prior)
-    entries = []
-    for node, given in prior.items():
-        labelled = isinstance(given, Table)
-        values = aligned(given, model[node].states) if isinstance(given, Table) else given
-        entries.append([structure_of(model.graph).positions[node], labelled, _rule_to_json(values)])
-    return {"nodes": entries}
-
-
-def _rule_to_json(given: Any) -> Any:
-    if isinstance(given, BDeu):
-        return {"bdeu": given.ess}
-    return {"shrink": given.strength} if isinstance(given, Shrink) else np.asarray(given).tolist()
-
-
-def read(file: IO[bytes]) -> Saved:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            _check_sizes(archive)
-            if (broken := archive.testzip()) is not None:
-                raise ValueError(f"{broken} fails its checksum")
-        file.seek(0)
-        with np.load(file, allow_pickle=False) as arrays:
-            return _read(arrays)
-    except _NewerVersionError:
-        raise
-    except _DAMAGE as error:
-        raise DataError(f"the file is damaged, or was not saved by bncount ({error})") from error
-
-
-def _check_sizes(archive: zipfile.ZipFile) -> None:
-    """NumPy allocates the shape that an array declares, before it reads a single cell."""
-    for member in archive.infolist():
-        with archive.open(member) as stream:
-            is_first = np.lib.format.read_magic(stream) == (1, 0)
-            read_header = (
-                np.lib.format.read_array_header_1_0
-                if is_first
-                else np.lib.format.read_array_header_2_0
-            )
-            shape, _, dtype = read_header(stream)
-        held = min(
-            member.file_size, _BEST_COMPRESSION * min(member.compress_size, archive.start_dir)
-        )
-        if math.prod(shape) * dtype.itemsize > held:
-            raise ValueError(
-                f"{member.filename} declares the shape {shape}, which it does not hold"
-            )
-
-
-def _read(arrays: Any) -> Saved:
-    header = json.loads(arrays["header"].tobytes())
-    if header["format"] != "bncount" or header["version"] < 1:
-        raise ValueError("its header is not ours")
-    if header["version"] > VERSION:
-        raise _NewerVersionError(
-            f"the file has format version {header['version']}, newer than the version {VERSION}"
-            " that this bncount reads; upgrade bncount"
-        )
-    nodes = [from_json(node) for node in header["nodes"]]
-    states = {
-        node: tuple(declared_labels(node, map(from_json, labels)))
-        for node, labels in zip(nodes, header["states"], strict=True)
-    }
-    return (_read_markov if "cliques" in header else _read_directed)(header, arrays, nodes, states)
-
-
-def _read_markov(header: Any, arrays: Any, nodes: list[Name], states: States) -> MarkovNetwork:
-    layout = Layout(tuple(map(tuple, header["cliques"])), tuple(map(len, states.values())))
-    cells = _cells(arrays, "potentials", layout.offsets[-1])
-    network = MarkovNetwork(
-        wrapped(layout.table(cells, i), {nodes[v]: states[nodes[v]] for v in clique})
-        for i, clique in enumerate(layout.families)
-    )
-    if flat(network).layout != layout:
-        raise ValueError("its cliques do not match its nodes")
-    if header["converged"] is not None:
-        fit, inside = (bool(header["converged"]), operator.index(header["n_iter"])), flat(network)
-        return network_of(Potentials(inside.structure, inside.states, inside.cells, fit))
-    return network
-
-
-def _read_directed(header: Any, arrays: Any, nodes: list[Name], states: States) -> Counts | Model:
-    parents = ([nodes[i] for i in given] for given in header["parents"])
-    graph = Graph.from_parents(dict(zip(nodes, parents, strict=True)))
-    structure, names = structure_of(graph), set(header["arrays"])
-    layout = Layout(structure.families, tuple(map(len, states.values())))
-    max_cells = operator.index(header.get("max_cells", MAX_CELLS))
-
-    def sparse_of(name: str) -> dict[int, Sparse]:
-        shapes = enumerate(layout.shapes)
-        return {v: _sparse(arrays, f"{name}_{v}", s) for v, s in shapes if f"{name}_{v}" in names}
-
-    def tables_of(name: str, sparse: dict[int, Sparse], more: int = 0) -> FlatTables:
-        length = layout.without(sparse).offsets[-1]
-        cells = _cells(arrays, name, length + more)[:length]
-        if any(table.dtype != cells.dtype for table in sparse.values()):
-            raise ValueError(f"the tables of {name} differ in type")
-        return FlatTables(structure, states, cells, sparse, max_cells)
-
-    counts, listed = None, sparse_of("counts")
-    if "counts" in names:
-        options = frozenset((name, from_json(value)) for name, value in header.get("options", ()))
-        own, residue = tables_of("counts", listed), None
-        if "residue" in names:
-            errors = tables_of("residue", sparse_of("residue"), more=1)
-            residue = Residue(errors, arrays["residue"][-1].item())
-        inside = own.held, header["n_rows"], options, residue, bool(header.get("expected"))
-        counts = Counts(FlatCounts(graph, _vocabularies(header, own), *inside, listed, max_cells))
-        if "probabilities" not in names:
-            return counts
-    sparse = {}
-    for v, table in listed.items():
-        if f"pseudo_{v}" in names:
-            pseudo = _cells(arrays, f"pseudo_{v}", table.shape[-1])
-            log_tiny = float(header.get("log_tiny", {}).get(str(v), -math.inf))
-            sparse[v] = replace(table, formula=Formula(posterior_mean, pseudo, log_tiny))
-    tables = tables_of("probabilities", sparse)
-    given: Any = (tables.table(v) if v in sparse else tables.stored(v) for v in range(len(nodes)))
-    model = Model(graph, states, dict(zip(nodes, given, strict=True)))  # checks the rows
-    if counts is None:
-        return model
-    return learned_model(counts, _prior_from_json(header["prior"], model), tables.held, sparse)
-
-
-def _sparse(arrays: Any, name: str, shape: tuple[int, ...]) -> Sparse:
+def _sparse(arrays: _Arrays, name: str, shape: tuple[int, ...]) -> Sparse:
     words, packing = arrays[f"{name}_keys"], packing_of(shape)
     if words.dtype != np.uint64 or words.shape[1:] != (packing.width,) or len(shape) < 2:
         raise ValueError(f"the keys of {name} are {words.dtype} of shape {words.shape}")
     keys, values = keys_of(words), _cells(arrays, name, len(words))
-    still = [None] * len(shape)
-    again, in_range = (
-        packing.repacked(keys, packing, range(len(shape)), still),
-        packing.kept(keys, still),
-    )
-    if not (in_range.all() and np.array_equal(again, keys) and (keys[1:] > keys[:-1]).all()):
+    unmoved = [None] * len(shape)
+    # Packing the codes again drops any bits that belong to no axis.
+    repacked = packing.repacked(keys, packing, range(len(shape)), unmoved)
+    is_in_range = packing.kept(keys, unmoved).all() and np.array_equal(repacked, keys)
+    if not (is_in_range and (keys[1:] > keys[:-1]).all()):
         raise ValueError(f"the keys of {name} are out of range or out of order")
     if not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(f"{name} holds {values.min()} to {values.max()}")
     return Sparse(shape, keys, values)
 
 
-def _cells(arrays: Any, name: str, length: int) -> np.ndarray:
+def _cells(arrays: _Arrays, name: str, length: int) -> np.ndarray:
     cells = arrays[name]
     if cells.shape != (length,) or cells.dtype not in (np.int64, np.float64):
         raise ValueError(f"{name} is {cells.dtype} of shape {cells.shape}, for {length:,} cells")

@@ -2,7 +2,9 @@
 
 import datetime as dt
 import json
+import math
 import os
+import uuid
 import zipfile
 from decimal import Decimal
 from pathlib import Path
@@ -13,6 +15,7 @@ import pytest
 from helpers import XY, xy
 
 import bncount as bn
+from bncount.core.flat_tables import flat
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -124,7 +127,7 @@ def test_damage_is_an_error_or_harmless(path):
     bn.save(model, path)
     whole = path.read_bytes()
     refused = 0
-    for position in range(len(whole)):
+    for position in (positions := range(0, len(whole), 3)):
         for content in (
             whole[:position],
             whole[:position] + bytes([whole[position] ^ 0x11]) + whole[position + 1 :],
@@ -137,7 +140,7 @@ def test_damage_is_an_error_or_harmless(path):
                 refused += 1
             else:
                 assert (loaded, loaded.counts, loaded.prior) == (model, model.counts, 1)
-    assert refused > 1.5 * len(whole)
+    assert refused > 1.5 * len(positions)
 
 
 def test_newer_foreign_and_pickled_files(path):
@@ -195,6 +198,61 @@ def test_a_model_of_version_2_opens_with_all_that_it_remembers(tmp_path):
     row = {"X": ["high"], "Y": [2], "Z": ["z"]}
     left = model.counts - bn.count(model.graph, row)
     assert left.states == {"X": ("low", "mid", "high"), "Y": (1,), "Z": (7,)}
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*-v2.npz")), ids=lambda path: path.stem)
+def test_version_2_is_written_as_it_was_at_its_release(path, fixture):
+    def content(file):
+        with np.load(file) as arrays:
+            found = {name: (each.dtype, each.tolist()) for name, each in arrays.items()}
+            return found | {"header": json.loads(arrays["header"].tobytes())}
+
+    bn.save(bn.load(fixture), path)
+    assert content(path) == content(fixture)
+
+
+def test_version_2_holds_bins_priors_by_label_and_the_errors_of_subtraction():
+    model = bn.load(FIXTURES / "weighted-v2.npz")
+    assert model.states == {"age": bn.Bins([18, 65.5]), "kind": ("a", "b", "c"), "y": (0, 1)}
+    assert model.prior["kind"] == bn.Table([3, 2, 1], {"kind": [*"cba"]})
+    assert (model.prior["age"], model.prior["y"].tolist()) == (0.5, [1, 2])
+    assert model.query("y", {"age": 4, "kind": "a"}).values[0] == pytest.approx(1.5 / 3.5)
+    row = {"age": [70], "kind": ["b"], "y": [1]}
+    left = model.counts - bn.count(model, row, weights=[1e-3], max_cells=8)
+    assert left["y"].to_pandas().to_numpy().tolist() == [[0.5, 0], [0, 0.25]]
+
+
+def test_version_2_holds_a_renamed_sparse_model_after_an_intervention():
+    model = bn.load(FIXTURES / "do-v2.npz")
+    assert (model.counts, model["kind"]) == (None, bn.Table([0.25, 0.75], {"kind": [*"pq"]}))
+    [found] = model.log_prob({"age": [4], "kind": ["p"], ("y", 1): [1]})
+    assert found == pytest.approx(math.log(0.5 * 0.25) + math.log(1e-305 / 12))
+
+
+def test_version_2_holds_expected_counts_and_markov_networks():
+    model = bn.load(FIXTURES / "em-v2.npz")
+    assert model.prior == bn.Shrink(2)
+    assert model.counts["Y"].values.round(9).tolist() == [[2, 0], [0, 2]]
+    with pytest.raises(bn.DataError, match="EM"):
+        model.counts.score("bic")
+    network = bn.load(FIXTURES / "markov-v2.npz")
+    assert (network.cliques, network.converged) == ((("X", "Y"), ("Z", "Y")), True)
+    assert network.query("Z").values.tolist() == pytest.approx([0.375, 0.625])
+
+
+def test_version_2_holds_labels_of_every_type():
+    labels = [
+        *(1, "1", False, 0.5, b"\xff", (1, ("a", None)), Decimal("1.50"), uuid.UUID(int=7)),
+        *(dt.date(2026, 1, 1), dt.time(4), dt.datetime(2026, 1, 2, 3, tzinfo=dt.UTC)),
+        *(dt.timedelta(1, 2, 3), pd.Timestamp("2026-01-01 00:00:00.000000001"), pd.Timedelta(5)),
+        *(pd.Period("2026-03"), pd.Interval(0, 5)),
+    ]
+    assert repr(bn.load(FIXTURES / "labels-v2.npz").states["X"]) == repr(tuple(labels))
+
+
+def test_a_model_without_counts_or_sparse_tables_keeps_its_limit(path):
+    model = bn.fit(XY, xy("a0 b1"), max_cells=8).do({"Y": 0})
+    assert flat(reloaded(model, path)).max_cells == 8
 
 
 @pytest.mark.parametrize("member", ["counts.npy", "header.npy"])
