@@ -9,7 +9,16 @@ from bncount.core.labels import Name, is_missing, plain
 from bncount.core.optional import is_instance
 from bncount.core.pattern import Edge
 
-_ARC_HEADINGS = ("from", "to"), ("parent", "child"), ("source", "target")
+# The headings of the parents and of the children, in a frame or a file of arcs.
+ARC_HEADINGS = (
+    ("from", "to"),
+    ("parent", "child"),
+    ("source", "target"),
+    ("source", "destination"),
+    ("src", "dst"),
+    ("cause", "effect"),
+    ("tail", "head"),
+)
 
 
 class Frame(Protocol):
@@ -50,7 +59,7 @@ def arc_columns(frame: Any) -> list[Name]:
     """The names of the columns of parents and of children, if the frame has them."""
     names = frame.schema.names if is_instance(frame, "pyarrow", "Table", "RecordBatch") else None
     by_heading = {str(name).casefold(): name for name in names or frame.columns}
-    found = (pair for pair in _ARC_HEADINGS if set(pair) <= by_heading.keys())
+    found = (pair for pair in ARC_HEADINGS if set(pair) <= by_heading.keys())
     return [by_heading[heading] for heading in next(found, ())]
 
 

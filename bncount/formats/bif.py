@@ -6,10 +6,10 @@ from itertools import product
 
 from bncount.core.errors import preview
 from bncount.core.labels import States
-from bncount.formats.draft import Draft, second_table, unsupported
+from bncount.formats.draft import Draft, check_size, second_table, unsupported
 from bncount.formats.row_blocks import Block, add_rows, items
-from bncount.formats.scanner import C_COMMENT, C_PLAIN, STRING, Scanner, statement, up_to
-from bncount.formats.spans import Span, fault
+from bncount.formats.scanner import STRING, Scanner, statement, up_to
+from bncount.formats.spans import Span, decoded, fault
 from bncount.formats.writing import spelled_rows
 from bncount.models.model import Model
 
@@ -36,7 +36,7 @@ _END = statement(r"\}")
 
 
 def read(content: bytes) -> Model:
-    scanner, draft = Scanner(content, C_COMMENT, C_PLAIN), Draft()
+    scanner, draft = Scanner(decoded(content)), Draft()
     blocks: dict[str, Block] = {}
     if scanner.take(_NETWORK):
         scanner.take(_PROPERTIES)
@@ -72,12 +72,7 @@ def _read_variable(scanner: Scanner, draft: Draft, name: str, line: int) -> None
     size, listed = scanner.expect(_TYPE, "'type discrete [ N ] { STATES };'").groups()
     labels = items(listed, [listed.strip()] if int(size) == 1 else ())
     draft.add_node(names[0], labels, line)
-    if len(labels) != int(size):
-        raise fault(
-            type_line,
-            f"{names[0]!r} declares {int(size):,} states, but lists {len(labels):,}:"
-            f" {preview(labels)}",
-        )
+    check_size(type_line, names[0], int(size), labels)
     scanner.take(_PROPERTIES)
     scanner.expect(_END, "'property' or '}'")
 
@@ -108,8 +103,8 @@ def _add_table(draft: Draft, node: str, block: Block) -> None:
             raise fault(table.line, f"{node!r} has both a 'table' and single rows")
         # Here alone the child varies slowest.
         draft.add_table(node, draft.probabilities(node, table, by_column=True), table.line)
-        return
-    add_rows(draft, node, block)
+    else:
+        add_rows(draft, node, block)
 
 
 def write(model: Model, states: States) -> Iterator[str]:

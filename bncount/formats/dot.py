@@ -1,14 +1,15 @@
 """Graphs in DOT, the language of Graphviz."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bncount.core.errors import DataError, Remedy
 from bncount.core.graph import Graph, Pattern
 from bncount.core.labels import Name
-from bncount.formats.spans import NOT_UTF8, UNDECODED, fault
+from bncount.core.pattern import Edge
+from bncount.formats.spans import NOT_UTF8, UNDECODED, fault, unexpected
 
 DOT_SUFFIXES = (".dot", ".gv")
 
@@ -27,15 +28,17 @@ _ESCAPE = re.compile(r"\\[\s\S]")
 # Only a quote can be escaped, so no odd run of backslashes can stand before a quote or at the end.
 _HELD = re.compile(r'(?:[^\\\x00-\x1f\ud800-\udfff]|\\[^"\x00-\x1f\ud800-\udfff])*+')
 
-Edge = tuple[str, str]
 _Attributes = dict[str, str]
 
 
-class Drawing(NamedTuple):
-    nodes: list[str]
-    edges: list[Edge]
-    undirected: dict[Edge, int]  # with the line of each
-    is_pattern: bool
+class Listed(NamedTuple):
+    """A graph as a file lists it."""
+
+    nodes: Sequence[Name]
+    edges: Sequence[Edge]  # which may form cycles
+    undirected: Mapping[Edge, int] = {}  # further edges that have no direction, with their lines
+    is_pattern: bool = False  # whether it was saved from a Pattern
+    undecided: Collection[Edge] = ()  # those of `edges` whose direction is arbitrary
 
 
 class _Token(NamedTuple):
@@ -44,12 +47,8 @@ class _Token(NamedTuple):
     line: int
 
 
-def read_drawing(text: str) -> Drawing:
-    """Its edges may form cycles."""
-    drawing = _Parser(text).drawing()
-    if not drawing.nodes:
-        raise DataError("the file names no nodes")
-    return drawing
+def read_dot(text: str) -> Listed:
+    return _Parser(text).graph()
 
 
 def _tokens(text: str) -> Iterator[_Token]:
@@ -99,9 +98,10 @@ class _Parser:
         self._edges: list[Edge] = []
         self._undirected: dict[Edge, int] = {}
         self._subgraphs: dict[str, dict[str, None]] = {}
-        self._arrow, self._drawn = "->", 0
+        self._arrow = "->"
+        self._n_edges = 0  # as written, with the invisible ones
 
-    def drawing(self) -> Drawing:
+    def graph(self) -> Listed:
         self._take("strict")
         if self._take("graph"):
             self._arrow = "--"
@@ -110,16 +110,17 @@ class _Parser:
         title = self._name() if self._next.kind == "name" else ""
         self._body({"dir": "forward" if self._arrow == "->" else "none"}, 0)
         if self._next.kind:
-            self._expect("", "the end of the file, since only one graph can be read")
+            what = "the end of the file, since only one graph can be read"
+            raise unexpected(self._next.line, what, self._next.text)
         name = self._names()
-        return Drawing(
+        return Listed(
             list(name.values()),
             [(name[a], name[b]) for a, b in self._edges],
             {(name[a], name[b]): line for (a, b), line in self._undirected.items()},
             title == _PATTERN,
         )
 
-    def _names(self) -> dict[str, str]:
+    def _names(self) -> Mapping[Any, str]:
         """Programs such as causal-learn number the nodes, and put their names in the labels."""
         labels = {node: label for node, label in self._labels.items() if label and node.isdigit()}
         if len(set(labels.values())) == len(self._labels):
@@ -135,10 +136,7 @@ class _Parser:
     def _expect(self, kind: str, what: str) -> _Token:
         if taken := self._take(kind):
             return taken
-        if UNDECODED.search(self._next.text):
-            raise fault(self._next.line, NOT_UTF8)
-        found = repr(self._next.text[:40]) if self._next.kind else "the end of the file"
-        raise fault(self._next.line, f"expected {what}, but found {found}")
+        raise unexpected(self._next.line, what, self._next.text or self._next.kind)
 
     def _name(self) -> str:
         pieces = [self._expect("name", "a name").text]
@@ -174,8 +172,8 @@ class _Parser:
         if len(ends) == 1 and "label" in attributes and first is not None:
             self._labels |= dict.fromkeys(ends[0], attributes["label"])
         for tails, heads in pairwise(ends):
-            self._drawn += len(tails) * len(heads)
-            if self._drawn > _MOST_EDGES:
+            self._n_edges += len(tails) * len(heads)
+            if self._n_edges > _MOST_EDGES:
                 raise fault(line, f"the graph has over {_MOST_EDGES:,} edges")
             self._add_edges(product(tails, heads), defaults | attributes, line)
         return {node: None for end in ends for node in end}
@@ -241,9 +239,9 @@ def dot_text(graph: Graph | Pattern) -> str:
 
 def _quoted(name: Name) -> str:
     if not isinstance(name, str) or not _HELD.fullmatch(name):
+        reason = "" if isinstance(name, str) else ", which is not text"
         raise DataError(
-            f"a DOT file cannot hold the name {name!r}"
-            + ", which is not text" * (not isinstance(name, str)),
+            f"a DOT file cannot hold the name {name!r}{reason}",
             Remedy("change it with model.rename(nodes=...)", "change it with convert --rename"),
             "rename the column",
         )

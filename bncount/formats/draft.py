@@ -28,6 +28,13 @@ def unsupported(line: int, node: str, kind: str) -> DataError:
     )
 
 
+def check_size(line: int, node: str, size: int, labels: Sequence[str]) -> None:
+    if len(labels) != size:
+        raise fault(
+            line, f"{node!r} declares {size:,} states, but lists {len(labels):,}: {preview(labels)}"
+        )
+
+
 def second_table(line: int, node: str, first_line: int) -> DataError:
     return fault(line, f"{node!r} already has a table, on line {first_line}")
 
@@ -38,7 +45,7 @@ class Draft:
     def __init__(self) -> None:
         self.states: dict[str, tuple[str, ...]] = {}
         self.parents: dict[str, Sequence[str]] = {}
-        self._shapes: dict[str, list[int]] = {}
+        self.shapes: dict[str, list[int]] = {}
         self._tables: dict[str, np.ndarray] = {}
         self._lines: dict[str, int] = {}  # of each node's family or, until then, of the node
         self._table_lines: dict[str, tuple[int, Mapping[int, int]]] = {}
@@ -67,8 +74,8 @@ class Draft:
                 line, f"{node!r} has {len(parents)} parents, over the limit of {MOST_PARENTS}"
             )
         self.parents[node], self._lines[node] = parents, line
-        self._shapes[node] = [len(self.states[name]) for name in (*parents, node)]
-        cells = math.prod(self.shape(node))
+        self.shapes[node] = [len(self.states[name]) for name in (*parents, node)]
+        cells = math.prod(self.shapes[node])
         self._cells += cells
         if self._cells > MAX_CELLS:
             raise fault(
@@ -77,19 +84,14 @@ class Draft:
                 f" of {MAX_CELLS:,}",
             )
 
-    def shape(self, node: str) -> list[int]:
-        return self._shapes[node]
-
     def cells(self, node: str, span: Span) -> np.ndarray:
         """The numbers in `span`, which must be one for each cell of the node's table."""
-        shape = self.shape(node)
-        cells = numbers([span], most=math.prod(shape) + 1)
-        if len(cells) != math.prod(shape):
+        size = math.prod(shape := self.shapes[node])
+        if len(cells := numbers([span], most=size + 1)) != size:
             raise fault(
                 span.line,
                 f"the table of {node!r} has {word_count(span.text):,} numbers, but needs"
-                f" {math.prod(shape):,}, for {shape[-1]:,} states and parents with"
-                f" {preview(shape[:-1])}",
+                f" {size:,}, for {shape[-1]:,} states and parents with {preview(shape[:-1])}",
             )
         return cells
 
@@ -108,14 +110,14 @@ class Draft:
 
         `row_lines` is for rows that have lines of their own.
         """
-        *sizes, width = self.shape(node)
+        *sizes, width = self.shapes[node]
         if first_fastest:
             cells = np.moveaxis(cells.reshape(*sizes[::-1], width).T, 0, -1)
         self._tables[node] = cells.reshape(*sizes, width)
         self._table_lines[node] = line, row_lines or {}
 
     def row_name(self, node: str, row: int) -> str:
-        codes = np.unravel_index(row, self.shape(node)[:-1])
+        codes = np.unravel_index(row, self.shapes[node][:-1])
         setting = {p: self.states[p][i] for p, i in zip(self.parents[node], codes, strict=True)}
         return f"the row of {node!r} for {setting}" if setting else f"the table of {node!r}"
 

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from bncount.core.errors import preview
 from bncount.core.labels import States
-from bncount.formats.draft import Draft, second_table, unsupported
+from bncount.formats.draft import Draft, check_size, second_table, unsupported
 from bncount.formats.row_blocks import Block, add_rows
-from bncount.formats.scanner import C_COMMENT, C_PLAIN, STRING, Scanner, statement, up_to, words
-from bncount.formats.spans import Span, fault
+from bncount.formats.scanner import STRING, Scanner, statement, up_to, words
+from bncount.formats.spans import Span, decoded, fault
 from bncount.formats.writing import spelled_rows
 from bncount.models.model import Model
 
@@ -35,7 +34,7 @@ _END = statement(r"\}")
 
 
 def read(content: bytes) -> Model:
-    scanner, draft = Scanner(content, C_COMMENT, C_PLAIN), Draft()
+    scanner, draft = Scanner(decoded(content)), Draft()
     blocks: dict[str, tuple[Block, list[tuple[str, Span]]]] = {}
     while not scanner.done:
         line = scanner.line
@@ -61,11 +60,7 @@ def _read_node(scanner: Scanner, draft: Draft, node: str, line: int) -> None:
     type_line = scanner.line
     size, listed = scanner.expect(_TYPE, "'type : discrete [ N ] = { STATES };'").groups()
     draft.add_node(node, labels := words(listed), line)
-    if len(labels) != int(size):
-        raise fault(
-            type_line,
-            f"{node!r} declares {int(size):,} states, but lists {len(labels):,}: {preview(labels)}",
-        )
+    check_size(type_line, node, int(size), labels)
     scanner.take(_ATTRIBUTES)
     scanner.expect(_END, "'NAME : VALUE;' or '}'")
 
@@ -88,7 +83,7 @@ def _read_rows(scanner: Scanner, node: str, block: Block) -> list[tuple[str, Spa
 
 def _numbered(draft: Draft, node: str, rows: list[tuple[str, Span]]) -> list[tuple[str, Span]]:
     """GeNIe gives every row a 0 for each parent and for the node, and lists the rows in order."""
-    shape = draft.shape(node)
+    shape = draft.shapes[node]
     if not rows or any(words(setting) != ["0"] * len(shape) for setting, _ in rows):
         return rows
     settings = (" ".join(map(str, codes)) for codes in product(*map(range, shape[:-1])))

@@ -9,12 +9,13 @@ weights and attributes are skipped. An undirected edge is an error wherever a Gr
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, pairwise, product
 from operator import indexOf
-from typing import Any, NamedTuple
+from typing import Any
 
+from bncount.core.arcs import ARC_HEADINGS
 from bncount.core.errors import DataError, Remedy, naming, preview
 from bncount.core.graph import Graph, Pattern
 from bncount.core.labels import Name
@@ -22,28 +23,19 @@ from bncount.core.labels.escapes import escaped, unescaped
 from bncount.core.labels.spelling import number_in
 from bncount.core.pattern import Edge
 from bncount.data.sources.locations import Location
-from bncount.formats import dot
+from bncount.formats.dot import DOT_SUFFIXES, Listed, read_dot
 
 _MOST_CHARACTERS = 2**24
 _LONGEST_LINE = 2**16
 _SEARCHED_LINES = 100  # for a header
 _DELIMITERS = "\t,;| "
 _BLANK = _DELIMITERS + '"'
-_HEADERS = "from,to parent,child source,target source,destination src,dst cause,effect tail,head"
 _OUR_HEADER = ["parent", "child"]
 _DECIDED = "decided"
 _QUOTED = re.compile(r'"[^"]*"')
 _NOTE = re.compile(r"\s*(#|```|sep=.$)")  # a comment, a Markdown fence, or Excel's hint
 _REMARK = re.compile(r"""("[^"]*")| #.*| \{(?:\}|'.*)""")  # a comment, or networkx's attributes
 _ARROW = re.compile(r"(?<!-)(?:<-++>|(?<= )o-[o>]|-++>|<-++|(?<= )--++(?= )|→|←)")
-
-
-class _Listed(NamedTuple):
-    edges: Sequence[Edge]  # which may form cycles
-    nodes: Sequence[Name]
-    undecided: Collection[Edge] = ()  # those of `edges` whose direction is arbitrary
-    is_pattern: bool = False
-    undirected: Mapping[Any, int] = {}  # further edges that have no direction, with their lines
 
 
 def read_graph(path: Location) -> Graph:
@@ -69,7 +61,7 @@ def read_edges(path: Location) -> tuple[Sequence[Edge], Sequence[Name]]:
         return _directed(listed), listed.nodes
 
 
-def _directed(listed: _Listed) -> Sequence[Edge]:
+def _directed(listed: Listed) -> Sequence[Edge]:
     for (a, b), line in listed.undirected.items():
         raise DataError(
             f"line {line}: the edge between {a!r} and {b!r} is without one direction",
@@ -91,8 +83,8 @@ def _in_file(path: Location) -> Iterator[None]:
             raise DataError(str(error)) from None
 
 
-def _read(path: Location) -> _Listed:
-    is_dot = path.suffix.lower() in dot.DOT_SUFFIXES
+def _read(path: Location) -> Listed:
+    is_dot = path.suffix.lower() in DOT_SUFFIXES
     errors = "surrogateescape" if is_dot else "strict"  # other bytes do no harm in a comment
     with _in_file(path):
         with io.TextIOWrapper(path.open("rb"), "utf-8-sig", errors) as file:
@@ -101,21 +93,24 @@ def _read(path: Location) -> _Listed:
             raise UnicodeError("it holds zero bytes")
         if len(text) > _MOST_CHARACTERS:
             raise ValueError(f"the text has over {_MOST_CHARACTERS:,} characters; is this data?")
-        if is_dot:
-            drawn = dot.read_drawing(text)
-            return _Listed(drawn.edges, drawn.nodes, (), drawn.is_pattern, drawn.undirected)
-        lines = list(filter(_has_content, dict.fromkeys(io.StringIO(text))))  # each only once
-        if lines and lines[0].lstrip()[0] == "[" and lines[-1].rstrip()[-1] == "]":
-            graph = Graph.from_string(
-                "".join(map(str.strip, filter(_has_content, io.StringIO(text))))
-            )
-            return _Listed(graph.edges, graph.nodes)
-        entries = _entries(lines, text)
-        if not (nodes := list(chain(*entries))):
+        if not (listed := read_dot(text) if is_dot else _read_lines(text)).nodes:
             raise ValueError("the file names no nodes")
-        marks = {(entry[0], entry[1]): mark for entry, mark in entries.items() if len(entry) == 2}
-        undecided = dict.fromkeys(edge for edge, mark in marks.items() if mark == "no")
-        return _Listed(list(marks), nodes, undecided, bool(marks) and all(marks.values()))
+        return listed
+
+
+def _read_lines(text: str) -> Listed:
+    lines = list(filter(_has_content, dict.fromkeys(io.StringIO(text))))  # each only once
+    if lines and lines[0].lstrip()[0] == "[" and lines[-1].rstrip()[-1] == "]":
+        graph = Graph.from_string("".join(map(str.strip, filter(_has_content, io.StringIO(text)))))
+        return Listed(graph.nodes, graph.edges)
+    entries = _entries(lines, text)
+    decided = {(entry[0], entry[1]): word for entry, word in entries.items() if len(entry) == 2}
+    return Listed(
+        list(chain(*entries)),
+        list(decided),
+        is_pattern=bool(decided) and all(decided.values()),
+        undecided=dict.fromkeys(edge for edge, word in decided.items() if word == "no"),
+    )
 
 
 def edge_list(graph: Graph | Pattern, figures: Mapping[str, Callable[..., float]] = {}) -> str:
@@ -185,11 +180,13 @@ def _entries(lines: list[str], text: str) -> dict[tuple[str, ...], str | None]:
         raise DataError(f"line {number} {error}: {line.strip()[:80]!r}") from None
 
 
-def _header(lines: list[str]) -> tuple[int, str, list[str], list[str]] | None:
+def _header(lines: list[str]) -> tuple[int, str, list[str], Sequence[str]] | None:
     """Its position, its delimiter, its headings, and those of the parent and the child."""
     for (start, line), mark in product(enumerate(lines[:_SEARCHED_LINES]), _DELIMITERS):
-        heads = _cells(line.casefold()[:_LONGEST_LINE], mark)
-        for pair in (pair.split(",") for pair in _HEADERS.split()):
+        if mark.isspace() and _ARROW.search(line):  # cause -> effect is an edge
+            continue
+        heads = _cells(line.casefold(), mark)
+        for pair in ARC_HEADINGS:
             if set(pair) <= set(heads):
                 rows = (_cells(line, mark) for line in lines[start + 1 :])
                 if all(len(r) == len(heads) + 1 and r[0].strip("[,]").isdigit() for r in rows):
@@ -209,7 +206,7 @@ def _cells(line: str, mark: str, strict: bool = False) -> list[str]:
     return cells
 
 
-def _under_header(cells: list[str], heads: list[str], pair: list[str]) -> tuple[str, ...]:
+def _under_header(cells: list[str], heads: list[str], pair: Sequence[str]) -> tuple[str, ...]:
     if len(cells) > len(heads):
         raise ValueError(f"has {len(cells)} cells, under the header {preview(heads)}")
     if [cell.casefold() for cell in cells] == heads:  # as in files that were joined

@@ -10,7 +10,7 @@ import numpy as np
 from bncount.core.labels import Label, States
 from bncount.formats.draft import Draft, second_table, unsupported
 from bncount.formats.scanner import Scanner, statement, up_to, words
-from bncount.formats.spans import Span, fault
+from bncount.formats.spans import Span, decoded, fault
 from bncount.formats.writing import spelled_rows
 from bncount.models.model import Model
 
@@ -38,7 +38,7 @@ _Attributes = dict[str, Span]
 
 
 def read(content: bytes) -> Model:
-    scanner, draft = Scanner(content, comment="%.*", plain='[^"%]++'), Draft()
+    scanner, draft = Scanner(decoded(content), comment="%.*", plain='[^"%]++'), Draft()
     potentials: dict[str, tuple[list[str], int, _Attributes]] = {}
     if not (in_class := scanner.take(_CLASS)):
         scanner.expect(_NET, "'net {'")
@@ -62,7 +62,7 @@ def read(content: bytes) -> Model:
         draft.add_family(node, parents, line)
     for node, (_, line, attributes) in potentials.items():
         if data := attributes.get("data"):
-            weights = draft.cells(node, _flat(data)).reshape(draft.shape(node))
+            weights = draft.cells(node, _without_brackets(data)).reshape(draft.shapes[node])
             draft.add_table(node, _normalized(weights), data.line)
         elif "model_data" in attributes:
             raise unsupported(line, node, "formula")
@@ -86,7 +86,7 @@ def _read_attributes(scanner: Scanner) -> _Attributes:
     return attributes
 
 
-def _flat(span: Span) -> Span:
+def _without_brackets(span: Span) -> Span:
     return Span(span.text.replace("(", " ").replace(")", " "), span.line)
 
 
@@ -103,13 +103,15 @@ def _labels(attributes: _Attributes) -> list[str]:
         text = attributes[name].text.strip() if name in attributes else ""
         return words(text.removeprefix("(").removesuffix(")"))
 
-    labels, values = listed("states"), listed("state_values")
+    if any(labels := listed("states")):
+        return labels
+    values = listed("state_values")
     implied = {
         "boolean": ["false", "true"],
         "number": values,
         "interval": [f"{low} - {high}" for low, high in pairwise(values)],
     }.get("".join(listed("subtype")), labels)
-    return implied if not any(labels) and len(implied) == len(labels) else labels
+    return implied if len(implied) == len(labels) else labels
 
 
 def is_misread(labels: Sequence[Label]) -> bool:

@@ -51,7 +51,7 @@ def items(text: str, known: Container[str] = ()) -> list[str]:
 
 def add_rows(draft: Draft, node: str, block: Block, by_position: bool = False) -> None:
     """With `by_position`, a setting has the numbers of the states, from 0, and not their labels."""
-    *sizes, width = draft.shape(node)
+    *sizes, width = draft.shapes[node]
     default = block.whole.get("default")
     spans = [*block.rows.values(), default] if default else [*block.rows.values()]
     for text, line in spans:

@@ -1,16 +1,17 @@
-"""Steps through the text of a format with braces, quotes and comments: BIF, DSC or NET."""
+"""Steps through the text of a format with comments: BIF, DSC, NET or UAI."""
 
 import io
 import re
 
 from bncount.core.errors import DataError
-from bncount.formats.spans import NOT_UTF8, UNDECODED, fault, find_names
+from bncount.formats.spans import NOT_UTF8, fault, find_names, unexpected
 
 STRING = r'"[^"\\]*+(?:\\[\s\S][^"\\]*+)*+"'
-C_COMMENT = r"//.*|/\*[\s\S]*?\*/"
-C_PLAIN = r'[^"/]++|/(?![/*])'
 
+_C_COMMENT = r"//.*|/\*[\s\S]*?\*/"
+_C_PLAIN = r'[^"/]++|/(?![/*])'
 _WORD = re.compile(rf'{STRING}|[^\s,"]+')
+_ESCAPE = re.compile(r'\\(["\\])')
 _SPACE = re.compile(r"\s*")
 
 
@@ -26,17 +27,13 @@ def statement(pattern: str) -> re.Pattern[str]:
 
 def words(text: str) -> list[str]:
     """Split at commas and white space, except within quotes, which are removed."""
-    return [
-        re.sub(r'\\(["\\])', r"\1", word[1:-1]) if word[0] == '"' else word
-        for word in find_names(_WORD, text)
-    ]
+    found = [word[1:-1] if word[0] == '"' else word for word in find_names(_WORD, text)]
+    return [_ESCAPE.sub(r"\1", word) for word in found] if "\\" in text else found
 
 
 class Scanner:
-    def __init__(self, content: bytes, comment: str, plain: str) -> None:
+    def __init__(self, text: str, comment: str = _C_COMMENT, plain: str = _C_PLAIN) -> None:
         """`plain` is a pattern for text in which neither a comment nor a string starts."""
-        # Bytes that are not UTF-8 do no harm in comments and descriptions, where most are.
-        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "surrogateescape").read()
         if "\0" in text[:4]:
             raise fault(1, NOT_UTF8)
         # Whole runs are matched at once, since each match costs a call.
@@ -64,12 +61,9 @@ class Scanner:
 
     def unexpected(self, what: str) -> DataError:
         ahead = self._text[self._position : self._position + 40].partition("\n")[0]
-        if UNDECODED.search(ahead):
-            return fault(self.line, NOT_UTF8)
         if ahead.startswith("<"):
             return fault(self.line, "this is XML; end the file's name in .xmlbif or .xdsl")
-        found = repr(ahead) if ahead else "the end of the file"
-        return fault(self.line, f"expected {what}, but found {found}")
+        return unexpected(self.line, what, ahead)
 
 
 def _without_comments(text: str, runs: re.Pattern[str]) -> str:

@@ -1,5 +1,6 @@
 """Pieces of a model file's text, and errors that give their line."""
 
+import io
 import re
 from typing import NamedTuple
 
@@ -20,6 +21,19 @@ class Span(NamedTuple):
 
 def fault(line: int, message: str) -> DataError:
     return DataError(f"line {line}: {message}")
+
+
+def decoded(content: bytes) -> str:
+    """Bytes that are not UTF-8 do no harm in comments and descriptions, where most are."""
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "surrogateescape").read()
+
+
+def unexpected(line: int, what: str, found: str) -> DataError:
+    """`found` is the text that stands in the place of `what`, and is empty at the end."""
+    if UNDECODED.search(found):
+        return fault(line, NOT_UTF8)
+    spelled = repr(found[:40]) if found else "the end of the file"
+    return fault(line, f"expected {what}, but found {spelled}")
 
 
 def find_names(pattern: re.Pattern[str], text: str) -> list[str]:

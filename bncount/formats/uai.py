@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bncount.core.errors import DataError, preview, warn_of_data
+from bncount.core.errors import preview, warn_of_data
 from bncount.core.labels import Name, States, declared_labels
 from bncount.core.limits import MAX_CELLS, MOST_PARENTS
 from bncount.core.table import Table
 from bncount.formats.draft import Draft
 from bncount.formats.numbers import numbers, probability_rows
-from bncount.formats.spans import NOT_UTF8, UNDECODED, Span, fault
+from bncount.formats.scanner import Scanner, statement
+from bncount.formats.spans import Span, decoded, fault, unexpected
 from bncount.formats.writing import spelled_rows
 from bncount.models.given_tables import ROW_SUM_TOLERANCE
 from bncount.models.markov import MarkovNetwork
@@ -28,9 +29,11 @@ from bncount.models.model import Model
 NAME = LABEL = re.compile(r"[^\0\ud800-\udfff]*")
 
 _MOST_STATES = 2**24  # of all variables; a few digits could otherwise ask for any number of labels
-_COMMENT = re.compile(r"#.*|^c(?: .*)?$", re.MULTILINE)
+_COMMENT = r"#.*|(?m:^c(?: .*)?$)"
+_PLAIN = rf'[^"#c]++|(?!{_COMMENT})c'
 _NAMES = re.compile(r"^# names of ([0-9]{1,9}): *(.*)", re.MULTILINE)
-_WORD = re.compile(r"\s*+(\S++)")
+_KIND = statement(r"(?i:(BAYES|MARKOV))(?!\S)")
+_WORD = statement(r"(\S*+)")
 _EXPONENT = re.compile(r"\S+e\S+")
 # aGrUM follows each scope of a Bayesian network by the node's name, and the size of each table of
 # a Markov network by its axes. Nothing else tells that it wrote the file.
@@ -46,83 +49,57 @@ class _Function(NamedTuple):
     cells: np.ndarray
 
 
-class _Words:
-    """White space of any kind divides the words, so lines matter only to errors."""
-
-    def __init__(self, text: str) -> None:
-        self._text, self._position = _COMMENT.sub("", text), 0
-        self.line = 1  # of the last word taken
-
-    def take(self) -> str:
-        """The next word, or at the end no text."""
-        found = _WORD.match(self._text, self._position)
-        return found[1] if found and self._move_to(found.end()).text else ""
-
-    def whole(self, what: str, least: int, most: int) -> int:
-        word = self.take()
-        if not (re.fullmatch("[0-9]{1,30}", word) and least <= int(word) <= most):
-            bounds = f"{least:,}" if least == most else f"from {least:,} to {most:,}"
-            raise self.unexpected(f"{what}, {bounds}", word)
-        return int(word)
-
-    def run(self, count: int) -> Span:
-        """Up to `count` words."""
-        pattern = re.compile(rf"(?:\s*+\S++){{0,{count}}}+")
-        found = pattern.match(self._text, self._position)
-        return self._move_to(found.end() if found else self._position)
-
-    def _move_to(self, end: int) -> Span:
-        passed = Span(self._text[self._position : end], self.line)
-        self._position, self.line = end, self.line + passed.text.count("\n")
-        return passed
-
-    def unexpected(self, what: str, word: str) -> DataError:
-        if UNDECODED.search(word):
-            return fault(self.line, NOT_UTF8)
-        found = repr(word[:40]) if word else "the end of the file"
-        return fault(self.line, f"expected {what}, but found {found}")
-
-
 def read(content: bytes) -> Model | MarkovNetwork:
-    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "surrogateescape").read()
-    words = _Words(text)
-    if (kind := words.take()).upper() not in ("BAYES", "MARKOV"):
-        raise words.unexpected("BAYES or MARKOV", kind)
+    scanner = Scanner(text := decoded(content), _COMMENT, _PLAIN)
+    is_markov = scanner.expect(_KIND, "BAYES or MARKOV")[1].upper() == "MARKOV"
+    n_variables = _whole(scanner, "the number of variables", 1, _MOST_STATES)
+    line = scanner.line
     sizes = [
-        words.whole(f"the number of states of variable {v}", 1, _MOST_STATES)
-        for v in range(words.whole("the number of variables", 1, _MOST_STATES))
+        _whole(scanner, f"the number of states of variable {v}", 1, _MOST_STATES)
+        for v in range(n_variables)
     ]
     if sum(sizes) > _MOST_STATES:
-        raise fault(words.line, f"the variables have over {_MOST_STATES:,} states in all")
-    line, functions = words.line, _read_functions(words, sizes)
-    if word := words.take():
-        raise words.unexpected("the end of the file, after the last table", word)
+        raise fault(line, f"the variables have over {_MOST_STATES:,} states in all")
+    functions = _read_functions(scanner, sizes)
+    if not scanner.done:
+        raise scanner.unexpected("the end of the file, after the last table")
     states = _states(text, sizes)
     wanted = {n for function in functions for n in (function.line, function.size_line)}
     lines = islice(enumerate(io.StringIO(text), 1), max(wanted, default=0))
     written = {n: each.rstrip("\n") for n, each in lines if n in wanted}  # with their comments
-    if kind.upper() == "MARKOV":
+    if is_markov:
         return _markov(states, functions, written)
     return _bayesian(states, functions, written, line)
 
 
-def _read_functions(words: _Words, sizes: list[int]) -> list[_Function]:
+def _whole(scanner: Scanner, what: str, least: int, most: int) -> int:
+    line, word = scanner.line, scanner.expect(_WORD, what)[1]
+    if not (re.fullmatch("[0-9]{1,30}", word) and least <= int(word) <= most):
+        bounds = f"{least:,}" if least == most else f"from {least:,} to {most:,}"
+        raise unexpected(line, f"{what}, {bounds}", word)
+    return int(word)
+
+
+def _read_functions(scanner: Scanner, sizes: list[int]) -> list[_Function]:
     scopes, total = [], 0
-    for _ in range(words.whole("the number of tables", 0, MAX_CELLS)):
-        length = words.whole("the number of a table's variables", 0, MOST_PARENTS + 1)
-        scope = [words.whole("a variable", 0, len(sizes) - 1) for _ in range(length)]
+    for _ in range(_whole(scanner, "the number of tables", 0, MAX_CELLS)):
+        line = scanner.line
+        length = _whole(scanner, "the number of a table's variables", 0, MOST_PARENTS + 1)
+        scope = [_whole(scanner, "a variable", 0, len(sizes) - 1) for _ in range(length)]
         if len(set(scope)) < length:
-            raise fault(words.line, f"the variables {preview(scope)} hold a repeat")
-        scopes.append((scope, words.line, math.prod(sizes[v] for v in scope)))
-        if (total := total + scopes[-1][2]) > MAX_CELLS:
-            raise fault(words.line, f"this table takes the file over {MAX_CELLS:,} cells")
+            raise fault(line, f"the variables {preview(scope)} hold a repeat")
+        scopes.append((scope, line, size := math.prod(sizes[v] for v in scope)))
+        if (total := total + size) > MAX_CELLS:
+            raise fault(line, f"this table takes the file over {MAX_CELLS:,} cells")
     functions = []
     for scope, line, size in scopes:
-        words.whole(f"the size of the table over {preview(scope)}", size, size)
-        span = words.run(size)
+        size_line, table = scanner.line, f"the table over {preview(scope)}"
+        _whole(scanner, f"the size of {table}", size, size)
+        start, run = scanner.line, scanner.take(re.compile(rf"(?:\S++\s*+){{0,{size}}}+"))
+        span = Span(run[0] if run else "", start)
         if len(cells := numbers([span])) < size:
-            raise words.unexpected(f"{size:,} numbers for the table over {preview(scope)}", "")
-        functions.append(_Function(scope, line, span.line, span, cells))
+            raise unexpected(size_line, f"{size:,} numbers for {table}", "")
+        functions.append(_Function(scope, line, size_line, span, cells))
     return functions
 
 
@@ -167,7 +144,7 @@ def _bayesian(
         *parents, node = (names[v] for v in function.scope)
         draft.add_family(node, parents, function.line)
     nodes = [names[function.scope[-1]] for function in functions]
-    tables = [(f.cells, draft.shape(node)) for f, node in zip(functions, nodes, strict=True)]
+    tables = [(f.cells, draft.shapes[node]) for f, node in zip(functions, nodes, strict=True)]
     by_pgmpy = _is_by_pgmpy(tables)
     is_reversed = by_pgmpy or _is_by_agrum(functions, written)
     for node, function in zip(nodes, functions, strict=True):
@@ -239,7 +216,7 @@ def _markov(
 
 
 def write(model: Model | MarkovNetwork, states: States) -> Iterator[str]:
-    # A Markov network that was read from UAI keeps its numbers, though its nodes are not in order.
+    # Nodes that a UAI file numbered keep their numbers, whatever their order here.
     numbered: list[Name] = [f"var_{v}" for v in range(len(states))]
     if states.keys() == set(numbered):
         states = {name: states[name] for name in numbered}

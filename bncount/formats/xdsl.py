@@ -11,7 +11,6 @@ import numpy as np
 from bncount.core.errors import preview, warn_of_data
 from bncount.core.labels import States
 from bncount.formats.draft import Draft, unsupported
-from bncount.formats.noisy_max import noisy_max_table
 from bncount.formats.numbers import numbers, probability_rows, word_count
 from bncount.formats.spans import Span, fault, find_names
 from bncount.formats.writing import spelled_rows
@@ -91,11 +90,9 @@ def _id(element: Element) -> str:
 
 
 def _certain_rows(draft: Draft, node: str, span: Span) -> np.ndarray:
-    *sizes, width = draft.shape(node)
-    codes, results = (
-        dict(zip(draft.states[node], count())),
-        span.text.split(maxsplit=math.prod(sizes)),
-    )
+    *sizes, width = draft.shapes[node]
+    codes = dict(zip(draft.states[node], count()))
+    results = span.text.split(maxsplit=math.prod(sizes))
     if len(results) != math.prod(sizes) or not codes.keys() >= set(results):
         raise fault(
             span.line,
@@ -110,7 +107,7 @@ def _noisy_max(draft: Draft, node: str, element: Element) -> np.ndarray:
 
     <parameters> has a row for each of those, in that order, and then the leak's.
     """
-    *sizes, width = draft.shape(node)
+    *sizes, width = draft.shapes[node]
     span, length = element.one("parameters").span, (sum(sizes) + 1) * width
     if len(cells := numbers([span], most=length + 1)) != length:
         raise fault(
@@ -138,7 +135,28 @@ def _noisy_max(draft: Draft, node: str, element: Element) -> np.ndarray:
                 " that state has no effect",
             )
     by_state = [effect[np.argsort(order)] for order, effect in zip(orders, effects, strict=True)]
-    return noisy_max_table(by_state, leak[0])
+    return _strongest_of(by_state, leak[0])
+
+
+def _strongest_of(effects: list[np.ndarray], leak: np.ndarray) -> np.ndarray:
+    """Each parent and the leak draw a state by themselves, and the node takes the first of those.
+
+    `effects[p][s]` is the distribution that parent `p` draws from in its state `s`. The node's
+    states run from the strongest to the one that means no effect.
+    """
+    table = leak
+    for effect in effects:
+        table = table[..., None, :]
+        # Sums of products keep the digits of a tiny chance, which a difference would lose.
+        table = table * (effect + _later(effect)) + _later(table) * effect
+    return table
+
+
+def _later(rows: np.ndarray) -> np.ndarray:
+    """For each state, the chance of those after it."""
+    later = np.zeros_like(rows)
+    later[..., :-1] = np.cumsum(rows[..., :0:-1], axis=-1)[..., ::-1]
+    return later
 
 
 def write(model: Model, states: States) -> Iterator[str]:

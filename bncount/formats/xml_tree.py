@@ -1,7 +1,7 @@
 """Reads the parts of an XML file that a format uses. Entities are refused; nothing is fetched."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 from xml.parsers import expat
 
@@ -16,22 +16,22 @@ ATTRIBUTES: Outline = {}  # of one whose content is not used
 # Positions, colours and the like come to far fewer elements.
 _MOST_UNUSED = 250_000
 _MORE_FOR_EACH_RECORD = 50
-_RECORD_DEPTH = 2  # the root holds sections, and they hold the records
+_SECTION_DEPTH, _RECORD_DEPTH = 2, 3  # the root holds sections, and they hold the records
 
 
 @dataclass(slots=True)
 class Element:
     tag: str  # without its namespace prefix
+    kind: str  # the tag in lower case
     attributes: dict[str, str]
     line: int
     outline: Outline
+    # By their kind, and then by their id and text, which no two may share.
+    fields: dict[str, dict[tuple[str | None, str], "Element"]]
     raw_text: str = ""
-    # Each under its lower-case tag, its id and its text, which no two may share.
-    fields: dict[tuple[str, str | None, str], "Element"] = field(default_factory=dict)
 
     def all(self, tag: str) -> list["Element"]:
-        tag = tag.lower()
-        return [element for key, element in self.fields.items() if key[0] == tag]
+        return list(self.fields.get(tag.lower(), {}).values())
 
     def one(self, tag: str) -> "Element":
         found = self.all(tag)
@@ -54,8 +54,8 @@ class _Records:
     def __init__(
         self, parser: Any, root: str, outline: Outline, take: Callable[[Element], None]
     ) -> None:
-        self._parser, self._root, self._outline, self._take = parser, root, outline, take
-        self._open: list[Element] = []
+        self._parser, self._root, self._take = parser, root, take
+        self._open = [Element("", "", {}, 1, {root.lower(): outline}, {})]  # the file itself
         self._unused_depth = 0
         self._unused_left = _MOST_UNUSED
         self.sections: dict[str, Element] = {}
@@ -63,16 +63,19 @@ class _Records:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         tag, line = tag.rpartition(":")[2], self._parser.CurrentLineNumber
-        if not self._open:
-            self._open.append(self._top(tag, attributes, line))
-            return
-        outer = self._open[-1]
-        outline = outer.outline.get(tag.lower(), outer.outline.get("*"))
+        outer, kind = self._open[-1], tag.lower()
+        outline = outer.outline.get(kind, outer.outline.get("*"))
         if outline is not None and not self._unused_depth:
-            self._open.append(Element(tag, attributes, line, outline))
+            self._open.append(Element(tag, kind, attributes, line, outline, {}))
             if outline is TEXT:
                 self._parser.CharacterDataHandler = self._pieces.append
             return
+        if len(self._open) == 1:
+            raise fault(
+                line,
+                f"expected <{self._root}>, but found <{tag}>; the name of a <BIF> file must end in"
+                " .xmlbif, and that of a <smile> file in .xdsl",
+            )
         if outer.outline is TEXT:
             raise fault(outer.line, f"<{outer.tag}> must hold only text; write '<' as '&lt;'")
         self._unused_depth += 1
@@ -84,15 +87,6 @@ class _Records:
                 " remove them",
             )
 
-    def _top(self, tag: str, attributes: dict[str, str], line: int) -> Element:
-        if tag.lower() != self._root.lower():
-            raise fault(
-                line,
-                f"expected <{self._root}>, but found <{tag}>; the name of a <BIF> file must end in"
-                " .xmlbif, and that of a <smile> file in .xdsl",
-            )
-        return Element(tag, attributes, line, self._outline)
-
     def end(self, _: str) -> None:
         if self._unused_depth:
             self._unused_depth -= 1
@@ -102,18 +96,18 @@ class _Records:
             self._parser.CharacterDataHandler = None
             element.raw_text = "".join(self._pieces)
             self._pieces.clear()
-        name, depth = element.tag.lower(), len(self._open)
-        if depth > _RECORD_DEPTH:
-            record = self._open[-1]
-            key = name, element.attributes.get("id"), element.raw_text
-            if record.fields.setdefault(key, element) is not element:
-                repeated = f"<{element.tag}> {(key[1] or element.text)[:40]!r}"
+        if (depth := len(self._open)) > _RECORD_DEPTH:
+            record, key = self._open[-1], (element.attributes.get("id"), element.raw_text)
+            if record.fields.setdefault(element.kind, {}).setdefault(key, element) is not element:
+                repeated = f"<{element.tag}> {(key[0] or element.text)[:40]!r}"
                 raise fault(element.line, f"<{record.tag}> holds {repeated} more than once")
         elif depth == _RECORD_DEPTH:
             self._unused_left += _MORE_FOR_EACH_RECORD
             self._take(element)
-        elif depth and self.sections.setdefault(name, element) is not element:
-            raise fault(element.line, f"the file has a second <{element.tag}>")
+        elif depth == _SECTION_DEPTH:
+            if element.kind in self.sections:
+                raise fault(element.line, f"the file has a second <{element.tag}>")
+            self.sections[element.kind] = element
 
 
 def parse(

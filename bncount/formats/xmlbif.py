@@ -27,7 +27,7 @@ def read(content: bytes) -> Model:
     definitions: dict[str, Element] = {}  # they may come before their variables
 
     def take(record: Element) -> None:
-        if record.tag.lower() == "variable":
+        if record.kind == "variable":
             _add_variable(draft, record)
             return
         node = record.one("FOR").text

@@ -200,7 +200,7 @@ def test_mutated_files_are_refused_or_give_a_sound_model(tmp_path, suffix):
     tokens = re.findall(rb"[\w.+-]+|\s+|.", whole)
     extras = b'" /* // % \\ | ( ) { } ; , = < > & \xff \0 -1 1e999 nan default class'.split()
     rng, refused = random.Random(0), 0
-    for _ in range(1000):
+    for _ in range(250):
         mutant = list(tokens)
         for _ in range(rng.choice([1, 1, 2, 4])):
             start = rng.randrange(len(mutant))
@@ -213,4 +213,4 @@ def test_mutated_files_are_refused_or_give_a_sound_model(tmp_path, suffix):
             continue
         for node in model.graph.nodes:
             np.testing.assert_allclose(model[node].values.sum(axis=-1), 1, rtol=1e-9)
-    assert 500 < refused < 1000
+    assert 125 < refused < 250

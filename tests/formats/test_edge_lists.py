@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import pyarrow as pa
 import pytest
 
 import bncount as bn
@@ -59,6 +60,8 @@ def test_each_form_gives_the_same_graph(read, text):
         ("'=a,b\n", [("=a", "b")], []),
         ("a b\nc\n", [("a", "b")], ["c"]),
         ('"a #1" -> b # why\n', [("a #1", "b")], []),
+        ("cause -> effect\nx <- effect\n", [("cause", "effect"), ("effect", "x")], []),
+        ("a -> b\nsource\t->\ttarget\n", [("a", "b"), ("source", "target")], []),
         ("parent,child\nsource,target\n", [("source", "target")], []),
     ],
 )
@@ -93,6 +96,12 @@ def test_names_stay_as_written(read, text, edges, lone):
 def test_what_is_unclear_is_refused_by_file_and_line(read, text, message):
     with pytest.raises(bn.DataError, match=f"edges: .*{message}"):
         read(text)
+
+
+@pytest.mark.parametrize(("parent", "child"), [("src", "dst"), ("Cause", "Effect")])
+def test_a_frame_of_arcs_takes_the_headings_that_a_file_does(read, parent, child):
+    frame = pa.table({child: ["b"], parent: ["a"]})
+    assert bn.Graph(frame) == read(f"{child},{parent}\nb,a\n") == bn.Graph([("a", "b")])
 
 
 def test_repeated_lines_take_no_memory_of_their_own(read):

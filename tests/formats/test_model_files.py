@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import XY, xy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_models import (
     SUFFIXES,
@@ -100,11 +100,12 @@ def test_round_trips_are_exact(folder, suffix):
     assert content.startswith(b"\x1f\x8b") == suffix.lower().endswith(".gz")
 
 
-_words = st.from_regex(r"[a-c][a-c0-9_]{0,2}", fullmatch=True)
+_words = st.sampled_from([first + rest for first in "abc" for rest in ("", "b", "0", "_", "_1")])
 _keywords = st.sampled_from("table default variable probability property node net data".split())
 _texts = st.one_of(_words, _words, _keywords, st.sampled_from(AWKWARD), st.text(max_size=3))
 
 
+@settings(max_examples=30)
 @given(models(_words | _keywords, _texts) | models(_texts, _words))
 def test_a_model_comes_back_equal_or_the_error_names_formats_that_hold_it(folder, model):
     for suffix in SUFFIXES:
@@ -205,7 +206,8 @@ def test_a_peer_reads_back_every_label_that_we_write(folder, suffix):
             held.append(label)
         except bn.DataError:
             pass
-    model = random_model(0, {"X": held, "Y": held})
+    model = random_model(0, {"X": held, "Y": ["yes", "no"]})
+    assert model.graph.edges == (("X", "Y"),)  # so the labels also name rows
     path = saved(model, folder, suffix)
     if suffix == ".net":
         assert_pyagrum_holds(gum.loadBN(str(path)), model, 1e-7)

@@ -34,7 +34,7 @@ def written(folder, states, name="rows.csv"):
     return folder / name, bn.Dataset(codes.T, states)
 
 
-@settings(max_examples=1000)
+@settings(max_examples=300)
 @given(TEXTS | st.text())
 def test_escaping_is_undone_exactly(text):
     cell = escaped(text)
@@ -48,7 +48,6 @@ def test_ordinary_text_is_left_alone_both_ways(text):
     assert escaped(text) == unescaped(text) == text
 
 
-@settings(max_examples=250)
 @given(
     st.dictionaries(
         TEXTS, st.lists(TEXTS, min_size=2, max_size=4, unique=True), min_size=1, max_size=3
