@@ -18,7 +18,7 @@ from bncount.models.model import Model
 from bncount.plot.canvas import BLUE, INK, MUTED, ORANGE, PALE_BLUE, Canvas, Figure, matplotlib
 from bncount.plot.layered import Layers, draw_rounded, links_of
 
-_HEAD, _LINE, _PADDING, _SPACE = 20, 14, 7, 5
+_HEAD, _LINE, _PADDING, _SPACE, _INSET = 20, 14, 7, 5, 4
 _BAR_LENGTH, _BAR_HEIGHT = 56, 9
 _SMALL = 0.9  # the size of a state's text, beside that of a name
 _MOST_BARS = 6_000
@@ -111,14 +111,15 @@ def posteriors(
         for link in links_of(inside.structure)
         if link.upper in number and link.lower in number
     ]
-    note = f"{len(drawn):,} of {len(inside.nodes):,} nodes; the rest are summed out" * is_part
+    note = f"{len(drawn):,} of {len(inside.nodes):,} nodes; the rest are summed out"
 
     canvas = Canvas((text for card in cards for text in (card.name, *card.labels)), path)
     layers = Layers([_size(canvas, card) for card in cards], links, _PICK_SOME)
-    axes = canvas.open(max(layers.width, canvas.width(note)), layers.height + _HEAD * is_part)
+    note_width, note_height = (canvas.width(note), _HEAD) if is_part else (0, 0)
+    axes = canvas.open(max(layers.width, note_width), layers.height + note_height)
     layers.draw_links(axes)
     _draw_cards(canvas, axes, layers, cards)
-    if note:
+    if is_part:
         canvas.text(0, layers.height + 0.8 * _HEAD, note, "left", MUTED, fontsize=9)
     return canvas.finish()
 
@@ -152,9 +153,8 @@ def _columns(canvas: Canvas, card: _Card) -> tuple[float, float]:
 def _size(canvas: Canvas, card: _Card) -> tuple[float, float]:
     tag = 2 * _SPACE + _SMALL * canvas.width(card.tag) if card.tag else 0
     head = canvas.width(card.name) + tag + 2 * _PADDING
-    return max(head, sum(_columns(canvas, card)) + _BAR_LENGTH), _HEAD + _LINE * len(
-        card.labels
-    ) + 8
+    width = max(head, sum(_columns(canvas, card)) + _BAR_LENGTH)
+    return width, _HEAD + _LINE * len(card.labels) + 2 * _INSET
 
 
 def _draw_cards(canvas: Canvas, axes: Any, layers: Layers, cards: list[_Card]) -> None:
@@ -174,7 +174,7 @@ def _draw_cards(canvas: Canvas, axes: Any, layers: Layers, cards: list[_Card]) -
         if card.tag:
             canvas.text(end, y + _HEAD / 2, card.tag, "right", color, fontsize=small)
         for row, (label, share) in enumerate(zip(card.labels, card.shares, strict=True), 1):
-            middle = y + _HEAD + 4 + (row - 0.5) * _LINE
+            middle = y + _HEAD + _INSET + (row - 0.5) * _LINE
             is_rest = card.has_rest and row == len(card.labels)
             top, ink = middle - _BAR_HEIGHT / 2, MUTED if is_rest else INK
             add_bar(start, top, _BAR_LENGTH, _BAR_HEIGHT, _TRACK)

@@ -131,8 +131,7 @@ class _Sheet:
                     self.amounts.append((amount, MUTED))
             totals = as_sparse(stored(counts, counts.states)).listed_rows.totals[:-1]
             if thin > 0 and (few := length - int((totals >= thin).sum())):
-                note = f"* Grey, with under {counted(thin, 'row')} of data: {few:,}"
-                note += f" of {length:,}"
+                note = f"* Grey, with under {counted(thin, 'row')} of data: {few:,} of {length:,}"
                 self.notes.append((note, ORANGE))
         if None in rows or None in columns:
             size = f"{counted(length, 'row')} x {counted(cells.shape[1], 'column')}"

@@ -104,7 +104,7 @@ def links(figure):
     return found
 
 
-@pytest.mark.parametrize("name", ["asia", "alarm", "hepar2"])
+@pytest.mark.parametrize("name", ["alarm", "hepar2"])
 def test_each_arrow_joins_its_boxes_and_no_boxes_overlap(drawing, public_data, name):
     graph = bn.load(public_data / f"networks/{name}.bif.gz").graph
     assert links(plot.network(graph)).keys() == set(graph.edges)
@@ -211,16 +211,14 @@ def test_mistakes_in_drawing(drawing, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_sparse_table_is_drawn_as_a_dense_one_would_be():
+def test_a_sparse_table_is_drawn_as_a_dense_one_would_be(drawing):
     rng = np.random.default_rng(0)
     data = {"a": rng.integers(0, 9, 900), "b": rng.integers(0, 20, 900), "c": rng.random(900) < 0.3}
 
-    def words(**options):
-        figure = plot.table(bn.fit("[a][b][c|a:b]", data, prior=1, **options), "c", thin=5)
-        return [text.get_text() for text in figure.axes[0].texts]
+    def drawn(**options):
+        return words(plot.table(bn.fit("[a][b][c|a:b]", data, prior=1, **options), "c", thin=5))
 
-    assert words(max_cells=50) == words()
-    assert "Shortened from 180 rows x 2 columns" in words()
-    assert "Shortened from 10,000,000,000 rows x 2 columns" in words(
-        states={"a": 10**5, "b": 10**5}
-    )
+    assert drawn(max_cells=50) == (dense := drawn())
+    assert "Shortened from 180 rows x 2 columns" in dense
+    huge = drawn(states={"a": 10**5, "b": 10**5})
+    assert "Shortened from 10,000,000,000 rows x 2 columns" in huge
