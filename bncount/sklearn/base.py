@@ -134,7 +134,8 @@ class NetworkEstimator(BaseEstimator):
 
     def _forget(self) -> None:
         for name in "model_", "classes_", "_bins":
-            vars(self).pop(name, None)
+            if name in vars(self):
+                delattr(self, name)
 
     def _fitted_rows(self, X: Any) -> Features:
         check_is_fitted(self)

@@ -99,7 +99,7 @@ def test_a_few_rows_of_codes_get_the_answers_of_the_general_way(monkeypatch, gra
 
     monkeypatch.setattr("bncount.sklearn.few_rows._STEP_CELLS", 100)
     with monkeypatch.context() as patch:
-        patch.delattr("bncount.sklearn.classifier.posterior_batches")
+        patch.setattr(fitted, "_refuse_fractions", pytest.fail)  # only the general way calls it
         usual = answers(*(plain := [X, X.astype("float32"), pd.DataFrame(X)]))
     found = np.concatenate([usual, answers(every, *odd)])
     with pytest.raises(bn.DataError, match="a fraction"):
