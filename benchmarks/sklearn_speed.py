@@ -37,9 +37,9 @@ def containers(X, y):
     yield "int64 array, weights", X, y, np.random.default_rng(1).random(len(y))
 
 
-def predicting_ratio(ours, theirs, X, rounds):
+def predicting_ratio(ours, theirs, X):
     calls = {"ours": lambda: ours.predict_proba(X), "theirs": lambda: theirs.predict_proba(X)}
-    seconds = race(calls, rounds=rounds)
+    seconds = race(calls, rounds=1)
     return seconds["theirs"] / seconds["ours"]
 
 
@@ -55,9 +55,9 @@ def measure(name, X, y, weights):
         "fit, s": seconds,
         "CategoricalNB, s": peer,
         "fit ratio": peer / seconds,
-        "predict_proba ratio": predicting_ratio(ours, theirs, head, rounds=1),
-        "on 1 row": predicting_ratio(ours, theirs, X[:1], rounds=20),
-        "on 100": predicting_ratio(ours, theirs, X[:100], rounds=20),
+        "predict_proba ratio": predicting_ratio(ours, theirs, head),
+        "on 1 row": predicting_ratio(ours, theirs, X[:1]),
+        "on 100": predicting_ratio(ours, theirs, X[:100]),
     }
 
 
