@@ -1,17 +1,18 @@
 """The `bncount` command. Nothing here imports the library until the arguments are parsed."""
 
+import io
 import os
 import signal
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
 from bncount.cli.arguments import parse
-from bncount.cli.messages import MISTAKES, one_line, tell
-from bncount.core.errors import DataWarning
+from bncount.cli.messages import DOUBTS, MISTAKES, UsageError, tell, worded
 
 _STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 _CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
@@ -26,9 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with _on_stop_signals(signal.SIG_DFL):  # an exception inside an import could come out as any
         options = parse(sys.argv[1:] if arguments is None else arguments)
         run = getattr(import_module(options.module), options.function)
+        options.held = ExitStack()  # locks and temporary files, until the command ends
+        options.pipes_copied = {}  # by the path of the copy, which no message should name
+        _buffer_output()
         try:
-            with _on_stop_signals(_stop), _warnings_told(options.command), ExitStack() as held:
-                options.held = held  # locks and temporary files, until the command ends
+            with _on_stop_signals(_stop), _warnings_told(options), options.held:
                 run(options)
                 sys.stdout.flush()
         except _Stopped as stop:
@@ -36,25 +39,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             _drop_unwritten_output()
             return _CLOSED_PIPE
-        except MISTAKES as error:
-            tell(options.command, one_line(error))
+        except MISTAKES + DOUBTS as error:
+            tell(options, worded(error))
             _drop_unwritten_output()
-            return 1
+            return 2 if isinstance(error, UsageError) else 1
     return 0
 
 
 @contextmanager
-def _warnings_told(command: str) -> Iterator[None]:
+def _warnings_told(options: Namespace) -> Iterator[None]:
     show_other = warnings.showwarning
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
-        if isinstance(message, DataWarning):
-            tell(command, f"warning: {one_line(message)}")
+        if isinstance(message, DOUBTS):
+            tell(options, f"warning: {worded(message)}")
         else:
             show_other(message, *details, **more)
 
     with warnings.catch_warnings():
-        warnings.simplefilter("default", DataWarning)
+        for kind in DOUBTS:
+            warnings.simplefilter("error" if options.strict else "default", kind)
         warnings.showwarning = show
         yield
 
@@ -72,6 +76,15 @@ def _on_stop_signals(handler: Callable[[int, Any], None] | signal.Handlers) -> I
     finally:
         for number, each in earlier.items():
             signal.signal(number, each)
+
+
+def _buffer_output() -> None:
+    """Under PYTHONUNBUFFERED, a write that a full disk cuts short would raise no error."""
+    if isinstance(getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        text = sys.stdout
+        sys.stdout = open(  # noqa: SIM115
+            text.fileno(), "w", encoding=text.encoding, errors=text.errors, closefd=False
+        )
 
 
 def _drop_unwritten_output() -> None:

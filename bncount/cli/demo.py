@@ -30,9 +30,9 @@ def _yes(chances: list[float] | list[list[float]]) -> np.ndarray:
     return np.stack([1 - np.array(chances), chances], axis=-1)
 
 
-def run_demo(rows: int = 5_000_000) -> Model:
+def learn_garden() -> Model:
     """Print the comparison, and return the learned model."""
-    truth = garden()
+    truth, rows = garden(), 5_000_000
     print(f"Drawing {rows:,} rows from a network of {len(truth.graph.nodes)} nodes.\n")
     data = truth.sample(rows, seed=0)
     seconds = []

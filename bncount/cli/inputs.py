@@ -1,19 +1,22 @@
 """From the text of arguments to graphs, models and data."""
 
 import codecs
+import glob
 import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from bncount.cli.labels import cells
-from bncount.core.errors import DataError
-from bncount.core.graph import Graph, Pattern
+from bncount.cli.messages import UsageError
+from bncount.core.errors import DataError, preview, warn_of_data
+from bncount.core.graph import Graph, Pattern, as_graph
+from bncount.core.pattern import Edge
 from bncount.data.sources.csv import CsvScan, scan_csv
 from bncount.data.sources.folders import find_all
 from bncount.data.sources.locations import Location, ObjectPath, locate
 from bncount.formats import SUFFIXES, load, refuse_other_formats
-from bncount.formats.edge_lists import read_graph
+from bncount.formats.edge_lists import read_edges, read_graph
 from bncount.models.counts import Counts
 from bncount.models.distribution import Distribution
 from bncount.models.markov import MarkovNetwork
@@ -21,7 +24,7 @@ from bncount.models.model import Model
 from bncount.models.priors import BDeu, Prior, Shrink
 
 
-def loaded(path: str) -> Counts | Model:
+def _directed(path: str | Location) -> Counts | Model:
     if isinstance(found := _with_tables(path), MarkovNetwork):
         raise DataError(
             f"{path} holds a Markov network, which has no graph",
@@ -30,7 +33,7 @@ def loaded(path: str) -> Counts | Model:
     return found
 
 
-def _with_tables(path: str) -> Counts | Model | MarkovNetwork:
+def _with_tables(path: str | Location) -> Counts | Model | MarkovNetwork:
     if isinstance(found := load(path), Graph | Pattern):
         raise DataError(f"{path} holds a graph, which has no tables", "fit it first")
     return found
@@ -40,7 +43,7 @@ def graph_source(text: str, read: Callable[[Location], Any] = read_graph) -> Any
     """Counts, a Model, or what `read` makes of a file of edges."""
     refuse_other_formats(path := locate(text))
     if path.name.lower().endswith(SUFFIXES):
-        return loaded(text)
+        return _directed(text)
     if text and _may_exist(path):
         return read(path)
     if text.lstrip().startswith("["):
@@ -48,8 +51,14 @@ def graph_source(text: str, read: Callable[[Location], Any] = read_graph) -> Any
     raise DataError(f"{text!r} is neither a file nor a model string such as '[a][b][c|a:b]'")
 
 
+def arcs_in(text: str) -> Sequence[Edge]:
+    """Those of a file of edges may form cycles."""
+    found = graph_source(text, lambda path: list(read_edges(path)[0]))
+    return found if isinstance(found, list) else as_graph(found).edges
+
+
 def model_in(path: str) -> Model:
-    return _not_counts(loaded(path), path)
+    return _not_counts(_directed(path), path)
 
 
 def network_in(path: str) -> Distribution[Any]:
@@ -64,11 +73,33 @@ def _not_counts(found: Any, path: str) -> Any:
     return found
 
 
-def counts_in(source: Graph | Counts | Model, origin: str) -> Counts:
+def saved_counts(path: str | Location) -> Counts:
+    return counts_of(_directed(path), path)
+
+
+def counts_of(source: Graph | Counts | Model, origin: str | Location) -> Counts:
     counts = source.counts if isinstance(source, Model) else source
     if not isinstance(counts, Counts):
         raise DataError(f"{origin} holds no counts; only the .npz files of count and fit do")
     return counts
+
+
+def count_files(texts: Iterable[str]) -> Iterator[Location]:
+    """A folder stands for its .npz files. No shell expands a glob in an object store."""
+    for text in texts:
+        path = locate(_not_empty(text))
+        pattern = path / "*.npz" if path.is_dir() else path
+        if not glob.has_magic(str(pattern)):
+            path.stat()  # or a folder that is not there would be refused for its suffix
+            yield locate(text)  # which has not remembered its size from before the output is locked
+            continue
+        [found] = find_all([pattern])
+        if found.hidden:
+            warn_of_data(
+                f"the files {preview(found.hidden)} are left out, as their names mark drafts",
+                "name them to count them",
+            )
+        yield from found.files
 
 
 def data(options: Namespace) -> list[CsvScan]:
@@ -77,7 +108,7 @@ def data(options: Namespace) -> list[CsvScan]:
         codecs.lookup(options.encoding)
         b"a".decode(options.encoding, "ignore")  # refuses codecs such as hex
     except LookupError:
-        raise ValueError(f"--encoding {options.encoding} is not a known text encoding") from None
+        raise UsageError(f"--encoding {options.encoding} is not a known text encoding") from None
     csv_options = {
         "delimiter": "\t" if options.delimiter == r"\t" else options.delimiter,
         "encoding": options.encoding,
@@ -101,7 +132,7 @@ def files_read(options: Namespace) -> Iterator[Location]:
     """Each file that the command will read. Data that is not there is refused now, not midway."""
     given = vars(options)
     named = map(given.get, "graph model start required forbidden distance before after".split())
-    for text in (*named, *given.get("files", ())):
+    for text in (*named, *given.get("files", ()), *given.get("minus", ())):
         if text is not None and _may_exist(path := locate(text)):
             yield path
     for found in find_all(map(locate, map(_data_path, given.get("data", ())))):
@@ -114,6 +145,10 @@ def _may_exist(path: Location) -> bool:
 
 
 def _data_path(text: str) -> str:
-    if not text:  # as from an unset variable; it would mean the current folder
-        raise DataError("a DATA argument is empty")
-    return "/dev/stdin" if text == "-" else text
+    return "/dev/stdin" if text == "-" else _not_empty(text)
+
+
+def _not_empty(path: str) -> str:
+    if not path:  # as from an unset variable; it would mean the current folder
+        raise DataError("the name of an input is empty")
+    return path

@@ -76,8 +76,12 @@ class _WithKept(AnyOf):
     def among(
         self, present: Sequence[Name], spell: Callable[[Name], Name] = lambda name: name
     ) -> list[Name]:
+        columns = set(present)
+        # A column of exactly the kept name comes before a node's column in another case.
         kept = [
-            twin if spell(twin) in present and name not in set(present) - {spell(twin)} else name
+            twin
+            if spell(twin) in columns and (name == spell(twin) or name not in columns)
+            else name
             for name, twin in self._kept.items()
         ]
         find_columns(present, list(map(spell, kept)))

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from bncount.cli.messages import UsageError
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Label, LabelIndex, Name
 from bncount.core.labels.settling import settle
@@ -19,7 +20,7 @@ def cells(text: str) -> list[str]:
     try:
         return next(csv.reader([text], skipinitialspace=True, strict=True)) or [""]
     except csv.Error as error:
-        raise ValueError(f"cannot read {text!r} as a list with commas ({error})") from None
+        raise UsageError(f"cannot read {text!r} as a list with commas ({error})") from None
 
 
 def nodes_of(source: Any) -> Sequence[Name]:
@@ -39,7 +40,7 @@ def pair_and_given(nodes: Nodes, text: str, flag: str) -> tuple[Name, Name, list
     """From X,Y,Z..., which is X and Y given the rest."""
     names = [node(nodes, cell) for cell in cells(text)]
     if len(names) < 2 or len(set(names)) < len(names):
-        raise ValueError(f"{flag} takes X,Y and then what is given, each once, not {text!r}")
+        raise UsageError(f"{flag} takes X,Y and then what is given, each once, not {text!r}")
     return names[0], names[1], names[2:]
 
 

@@ -2,14 +2,16 @@
 
 from argparse import Namespace
 from itertools import product
+from operator import add, sub
 from typing import Any
 
 import bncount.plot as plot  # `from bncount import` would load the whole library
 from bncount.cli import inputs, labels, outputs, printing
-from bncount.cli.messages import printable, tell
+from bncount.cli.arguments.options import given, refuse
+from bncount.cli.messages import UsageError, printable, tell
 from bncount.cli.tables import cell_rows, is_listed
 from bncount.core.display import shown
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, naming, preview
 from bncount.core.graph import Graph, Pattern, as_graph
 from bncount.core.labels import Name
 from bncount.core.table import Table
@@ -24,20 +26,21 @@ from bncount.models.model import Model
 
 
 def run_show(options: Namespace) -> None:
-    if options.output is not None and len(options.nodes) != 1:
-        raise ValueError("--output writes one table; name one NODE")
+    if len(options.nodes) != 1:
+        refuse(options, ["output"], "writes one table; name one NODE")
+    if len(options.nodes) > 1:
+        refuse(options, ["plot"], "draws one table; name one NODE, or none for the network")
+    if not options.nodes:
+        refuse(options, ["given", "interval"], "applies to a table; name its NODE")
     path, picture = outputs.destination(options, ROW_SUFFIXES), outputs.picture(options)
     source = inputs.graph_source(options.graph, read_pattern)
-    source = inputs.counts_in(source, options.graph) if options.counts else source
+    source = inputs.counts_of(source, options.graph) if options.counts else source
     has_tables = isinstance(source, Counts | Model)
     if options.nodes:
         if not has_tables:
             raise DataError(f"{options.graph} is a graph, which has no tables", "fit it first")
         _show_tables(source, path, options)
         return
-    if options.given or options.interval:
-        flag = "--given" if options.given else "--interval"
-        raise ValueError(f"{flag} applies to a table; name its NODE")
     if picture:
         plot.network(source, options.plot)
     tables = {node: source[node] for node in source.states} if options.json and has_tables else {}
@@ -46,46 +49,45 @@ def run_show(options: Namespace) -> None:
 
 def _show_tables(source: Counts | Model, path: Location | None, options: Namespace) -> None:
     nodes = [labels.node(source.graph.nodes, text) for text in options.nodes]
-    given = labels.observations(source, options.given)
-    for name, node in product(given, nodes):
+    part = labels.observations(source, options.given)
+    for name, node in product(part, nodes):
         if name not in source.graph.parents(node):
             raise DataError(f"--given fixes parents, and {name!r} is not a parent of {node!r}")
-    tables = {node: source[node].sel(given) for node in nodes}
-    bounds = {node: _bounds(source, node, given, options) for node in nodes}
+    tables = {node: source[node].sel(part) for node in nodes}
+    bounds = {node: _bounds(source, node, part, options) for node in nodes}
     if options.plot:
-        if len(nodes) > 1:
-            raise ValueError("--plot draws one table; name one NODE, or none for the network")
         if is_listed(tables[nodes[0]], source):
             raise DataError("the table is too large to draw", "pick a part with --given")
-        plot.table(source, nodes[0], options.plot, given=given)
+        plot.table(source, nodes[0], options.plot, given=part)
     if options.output is not None:
         [table] = tables.values()
         outputs.write_rows(options, path, *cell_rows(table, source, bounds[nodes[0]]))
         if is_listed(table, source):
-            tell("show", "the table is huge, so only what occurs is listed; --given picks any part")
+            tell(
+                options, "the table is huge, so only what occurs is listed; --given picks any part"
+            )
     elif options.json:
         printing.print_network(options, source, tables, bounds=bounds)
     else:
-        printing.print_text("\n\n".join(printing.tables_text(source, tables, given, bounds)))
+        printing.print_text("\n\n".join(printing.tables_text(source, tables, part, bounds)))
 
 
-def _bounds(source: Any, node: Name, given: Any, options: Namespace) -> dict[str, Table]:
+def _bounds(source: Any, node: Name, part: Any, options: Namespace) -> dict[str, Table]:
     if options.interval is None:
         return {}
     if isinstance(source, Counts):
         raise DataError("--interval applies to a model's probabilities, not to counts")
-    inputs.counts_in(source, options.graph)
+    inputs.counts_of(source, options.graph)
     low, high = source.interval(node, options.interval)
-    return {"low": low.sel(given), "high": high.sel(given)}
+    return {"low": low.sel(part), "high": high.sel(part)}
 
 
 def run_graph(options: Namespace) -> None:
     path, picture = outputs.destination(options, outputs.EDGE_SUFFIXES), outputs.picture(options)
-    questions = "children", "blanket", "separated", "distance"
-    if question := next((q for q in questions if getattr(options, q) is not None), None):
-        if options.output is not None or picture:
-            raise ValueError(f"--{question} prints its answer, so it takes no --output or --plot")
-        answer = _answer(question, options.graph, getattr(options, question))
+    if asked := given(options, ["children", "blanket", "separated", "distance"]):
+        [(question, text)] = asked.items()
+        refuse(options, ["output", "plot"], f"does not apply to --{question}, which only prints")
+        answer = _answer(question, options.graph, text)
         if options.json:
             printing.print_json({question: answer})
         else:
@@ -123,9 +125,9 @@ def _pattern_in(text: str) -> Pattern:
 
 
 def run_query(options: Namespace) -> None:
-    if options.nodes and (options.probability or options.most_probable):
-        flag = "--probability" if options.probability else "--most-probable"
-        raise ValueError(f"{flag} is about the whole network, so it takes no NODE")
+    if options.nodes:
+        why = "is about the whole network, so it takes no NODE"
+        refuse(options, ["probability", "most_probable"], why)
     picture = outputs.picture(options)
     model = labels.intervened(inputs.network_in(options.model), options)
     nodes = [labels.node(labels.nodes_of(model), text) for text in options.nodes]
@@ -154,9 +156,22 @@ def run_query(options: Namespace) -> None:
         printing.print_text(text)
 
 
+def run_merge(options: Namespace) -> None:
+    options.files = list(inputs.count_files(options.files))
+    options.minus = list(inputs.count_files(options.minus))
+    path = outputs.destination(options, [".npz"])
+    total = inputs.saved_counts(options.files[0])
+    for files, combine in (options.files[1:], add), (options.minus, sub):
+        for file in files:
+            counts = inputs.saved_counts(file)
+            with naming(str(file)):
+                total = combine(total, counts)
+    outputs.deliver(total, path, options)
+
+
 def run_convert(options: Namespace) -> None:
     if not (path := outputs.destination(options, (*SUFFIXES, *DOT_SUFFIXES))):
-        raise ValueError("OUTPUT must be a file, whose suffix chooses the format")
+        raise UsageError("OUTPUT must be a file, whose suffix chooses the format")
     changes = options.do or options.rename or options.relabel
     if path.suffix.lower() in DOT_SUFFIXES and not changes:
         source: Any = _edges_in(options.model)
@@ -174,7 +189,7 @@ def _renamed(model: Any, options: Namespace) -> Any:
     nodes = labels.nodes_of(model)
     names, states = labels.by_node(nodes, options.rename), labels.states(nodes, options.relabel)
     if "" in names.values():
-        raise ValueError("--rename needs a name after NODE=")
+        raise UsageError("--rename needs a name after NODE=")
     for node, new in states.items():
         if len(new) != len(old := model.states[node]):
             raise DataError(f"--relabel needs a label for each state of {node!r}: {preview(old)}")

@@ -2,11 +2,13 @@
 
 import re
 import sys
+from argparse import Namespace
 
 from bncount.core.errors import DataError, DataWarning, message
 from bncount.core.uris import without_secrets
 
 MISTAKES = (ValueError, OSError, OverflowError, MemoryError, ModuleNotFoundError)
+DOUBTS = (DataWarning, RuntimeWarning)  # the second is EM's, when it has not converged
 
 _KEYWORDS = (
     "alpha|bins|columns|delimiter|folds|forbidden|given|hidden|impossible|max_cells|max_given"
@@ -15,13 +17,25 @@ _KEYWORDS = (
 )
 # A keyword stands after a space, while users' own text follows a quote.
 _KEYWORD = re.compile(rf"(?<!\S)({_KEYWORDS})=(?:'(\w+)'|([\d,]*\d)|(?![^\s;,.)]))")
+_NOT_NAMESAKES = {
+    " prior=Shrink()": " --shrink auto",
+    " with nodes=": " by naming each NODE",
+    " in before=": " in BEFORE",
+    " in after=": " in AFTER",
+}
 
 
-def tell(command: str, line: str) -> None:
-    print(f"bncount {command}: {line}", file=sys.stderr)
+class UsageError(ValueError):
+    """Arguments that do not go together, whatever the files hold."""
 
 
-def one_line(error: BaseException) -> str:
+def tell(options: Namespace, line: str) -> None:
+    for copy, pipe in options.pipes_copied.items():
+        line = line.replace(copy, pipe)
+    print(f"bncount {options.command}: {printable(line)}", file=sys.stderr)
+
+
+def worded(error: BaseException) -> str:
     text = str(error) or type(error).__name__
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
@@ -30,7 +44,9 @@ def one_line(error: BaseException) -> str:
     elif isinstance(error, DataError | DataWarning):
         remedies = (text if at_shell is None else at_shell for text, at_shell in error.remedies)
         text = message(error.cause, list(filter(None, remedies)))
-    return printable(_KEYWORD.sub(_as_flag, text.replace(" prior=Shrink()", " --shrink auto")))
+    for in_python, in_command in _NOT_NAMESAKES.items():
+        text = text.replace(in_python, in_command)
+    return _KEYWORD.sub(_as_flag, text)
 
 
 def printable(text: str) -> str:

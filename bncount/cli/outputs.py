@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from bncount.cli.inputs import files_read
 from bncount.cli.locking import locked
-from bncount.cli.messages import printable, tell
+from bncount.cli.messages import tell
 from bncount.cli.printing import Figures, print_json, print_network
 from bncount.core.graph import Graph, Pattern
 from bncount.data.sources.locations import Location, ObjectPath, locate
@@ -27,6 +27,7 @@ from bncount.formats.edge_lists import edge_list
 from bncount.formats.row_files import Field, Part
 from bncount.models.counts import Counts
 from bncount.models.model import Model
+from bncount.plot.canvas import PICTURE_SUFFIXES
 
 EDGE_SUFFIXES = (".csv", *DOT_SUFFIXES)
 
@@ -40,19 +41,17 @@ def destination(options: Namespace, suffixes: Sequence[str]) -> Location | None:
             if stat.S_ISREG(status.st_mode) and _is_among(status, inputs):
                 raise ValueError("standard output is also an input; write somewhere else")
         return None
-    return writable(options.output, suffixes, inputs, options)
+    return _writable(options.output, suffixes, inputs, options)
 
 
 def picture(options: Namespace) -> Location | None:
     """The file of `--plot`. Call it before reading any input."""
     if options.plot is None:
         return None
-    from bncount.plot.canvas import PICTURE_SUFFIXES
-
-    return writable(options.plot, PICTURE_SUFFIXES, [], options)
+    return _writable(options.plot, PICTURE_SUFFIXES, [], options)
 
 
-def writable(
+def _writable(
     name: str, suffixes: Sequence[str], inputs: list[Location], options: Namespace
 ) -> Location:
     path, force = locate(name), getattr(options, "force", False)
@@ -61,29 +60,34 @@ def writable(
         *others, last = [s for s in suffixes if s == ".csv.gz" or not s.endswith(".gz")]
         choices = f"{', '.join(others)} or {last}" if others else last
         raise ValueError(f"cannot write {name!r}: the name must end in {choices}")
+    check_folder(path, path.resolve().parent if isinstance(path, Path) else path.parent)
     if isinstance(path, ObjectPath):
         return _in_a_store(path, inputs, options)
-    folder = path.resolve().parent
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise ValueError(f"cannot write {path}: {folder} is not a folder that you can write in")
     if path.exists():
         if not path.is_file():
             raise ValueError(f"cannot write {path}: it is there already, and is not a plain file")
         # Any other command that writes it waits until this one has read and replaced it.
-        waiting = printable(f"waiting for another command that is writing {path}")
+        waiting = f"waiting for another command that is writing {path}"
         # Some file systems have no locks. Without --force no input is replaced, so we can go on.
         with nullcontext() if force else suppress(OSError):
-            options.held.enter_context(locked(path, lambda: tell(options.command, waiting)))
+            options.held.enter_context(locked(path, lambda: tell(options, waiting)))
         if not force and _is_among(path.stat(), inputs):
             raise _also_an_input(path, options)
     return path
 
 
+def check_folder(output: Location, folder: Location) -> None:
+    """Refuse an output that cannot be written in `folder` now, and not after the work."""
+    if isinstance(folder, ObjectPath):
+        _ = folder.store.connection  # a fault in the URI is raised here
+        with suppress(StoreError):  # some may write in a bucket, but not look at it
+            if not ObjectPath(folder.store, ()).exists():
+                raise ValueError(f"cannot write {output}: there is no such bucket")
+    elif not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ValueError(f"cannot write {output}: {folder} is not a folder that you can write in")
+
+
 def _in_a_store(path: ObjectPath, inputs: list[Location], options: Namespace) -> ObjectPath:
-    _ = path.store.connection  # a fault in the URI is told now, not after the work
-    with suppress(StoreError):  # some may write in a bucket, but not look at it
-        if not ObjectPath(path.store, ()).exists():
-            raise ValueError(f"cannot write {path}: there is no such bucket")
     if str(path) not in map(str, inputs):
         return path
     if not options.force:
@@ -107,9 +111,8 @@ def write_rows(
     options: Namespace, path: Location | None, fields: Sequence[Field], parts: Iterable[Part]
 ) -> None:
     if path is None:
-        (row_files.write_json if options.json else row_files.write_csv)(
-            fields, parts, sys.stdout.buffer
-        )
+        write = row_files.write_json if options.json else row_files.write_csv
+        write(fields, parts, sys.stdout.buffer)
         return
     written = 0
 
@@ -161,7 +164,7 @@ def deliver(
         save(result, path)
     tables = {} if path else {node: result[node] for node in result.graph.nodes}
     print_network(options, result, tables, figures)
-    # The JSON of a fit or a count is the whole result. The other two seem to change a file.
+    # JSON is a whole result, but one may expect update and merge to change their first file.
     if options.output is None and (not options.json or options.command in ("update", "merge")):
         advice = "add -o FILE"
         if options.command == "update":
@@ -171,4 +174,4 @@ def deliver(
 
 def tell_unsaved(options: Namespace, advice: str) -> None:
     sys.stdout.flush()  # so that the note is not lost above the tables
-    tell(options.command, printable(f"nothing was saved; {advice}"))
+    tell(options, f"nothing was saved; {advice}")

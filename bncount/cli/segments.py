@@ -1,6 +1,5 @@
 """`bncount count --by`."""
 
-import os
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
@@ -8,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from bncount.cli import inputs, outputs, printing
-from bncount.cli.binning import counting
+from bncount.cli import counting, inputs, outputs, printing
 from bncount.cli.labels import nodes_of
+from bncount.cli.messages import UsageError
 from bncount.core.display import Grid, shown
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Label, LabelIndex, text_of
@@ -25,12 +24,15 @@ _LONGEST_NAME = 255  # bytes, on most file systems
 def count_apart(options: Namespace) -> None:
     read = list(inputs.files_read(options))
     if (folder := None if options.output in (None, "-") else locate(options.output)) is not None:
-        _check_folder(folder, options.output)
+        if not options.output or options.output.lower().endswith(".npz"):
+            raise UsageError("--by writes a file for each label, so -o names a folder")
+        is_new = isinstance(folder, Path) and not folder.exists()
+        outputs.check_folder(folder, folder.parent if is_new else folder)
     source = inputs.graph_source(options.graph)
     nodes = nodes_of(source)
     if (position := LabelIndex(nodes).find(options.by)) >= 0:
         options.by = nodes[position]
-    groups = count_by(**counting(source, options), by=options.by, missing=options.missing)
+    groups = count_by(**counting.of_graph(source, options), by=options.by, missing=options.missing)
     entries: list[dict[str, Any]] = [
         {"label": None if label is None else json_label(label), "rows": counts.n_rows}
         for label, counts in groups.items()
@@ -55,15 +57,6 @@ def count_apart(options: Namespace) -> None:
     printing.print_text(Grid([shown(options.by), "rows"], lines, 1).text())
     if options.output is None:
         outputs.tell_unsaved(options, "add -o FOLDER")
-
-
-def _check_folder(folder: Location, text: str) -> None:
-    if not text or text.lower().endswith(".npz"):
-        raise ValueError("--by writes a file for each label, so -o names a folder")
-    if isinstance(folder, Path):
-        there = folder if folder.exists() else folder.resolve().parent
-        if not there.is_dir() or not os.access(there, os.W_OK):
-            raise ValueError(f"{there} is not a folder that you can write in")
 
 
 def _file_names(column: str, labels: Iterable[Label]) -> list[str]:

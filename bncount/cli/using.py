@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from bncount.cli import demo, inputs, labels, outputs, printing
+from bncount.cli.arguments.options import refuse
 from bncount.cli.keeping import Keeping
 from bncount.core.errors import DataError
 from bncount.core.flat_tables import flat
@@ -32,17 +33,15 @@ def run_score(options: Namespace) -> None:
     if options.per_row or options.by_node:
         _score_rows(options)
         return
-    if options.output or options.keep is not None:
-        raise ValueError(f"--{'output' if options.output else 'keep'} is for rows; add --per-row")
+    refuse(options, ["output", "keep"], "is for rows; add --per-row")
     outputs.destination(options, ROW_SUFFIXES)
     model, data = inputs.network_in(options.model), inputs.data(options)
-    policies = "sum", "drop", "raise"
     reading = Reading(
         flat(model).nodes,
         model.states,
         **inputs.reading(options),
         missing=options.missing,
-        policies=policies,
+        policies=("sum", "drop", "raise"),
     )
     total, rows = total_log_prob(flat(model), data, reading)
     if not rows:
@@ -52,8 +51,7 @@ def run_score(options: Namespace) -> None:
 
 
 def _score_rows(options: Namespace) -> None:
-    if options.weights is not None or options.missing != "sum":
-        raise ValueError("--per-row scores each row alone, so it takes no --weights or --missing")
+    refuse(options, ["weights", "missing"], "does not apply where each row is scored alone")
     path = outputs.destination(options, ROW_SUFFIXES)
     model = (inputs.model_in if options.by_node else inputs.network_in)(options.model)
     fields = [Field("log_prob")]
@@ -138,7 +136,7 @@ def run_sample(options: Namespace) -> None:
 def run_demo(options: Namespace) -> None:
     path = outputs.destination(options, SUFFIXES)
     with redirect_stdout(sys.stderr if options.json else sys.stdout):
-        model = demo.run_demo()
+        model = demo.learn_garden()
     if options.json:
         outputs.deliver(model, path, options)
     elif path:

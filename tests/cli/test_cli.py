@@ -2,7 +2,6 @@
 
 import errno
 import io
-import json
 import os
 import re
 import shlex
@@ -11,9 +10,7 @@ import subprocess
 import sys
 import time
 import warnings
-from contextlib import ExitStack
 from doctest import ELLIPSIS, NORMALIZE_WHITESPACE, OutputChecker
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -25,59 +22,15 @@ from helpers import run_python
 
 import bncount as bn
 from bncount.cli import main
-from bncount.cli.arguments import COMMANDS
+from bncount.cli.arguments import COMMANDS, parse
 from bncount.cli.demo import garden
+from bncount.cli.locking import locked
 from bncount.core.errors import warn_of_data
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, "-m", "bncount"]
 XY = "'[X][Y|X]'"
 on_posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals and a shell")
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    Path("xy.csv").write_text("X,Y,w\na,0,1\na,0,2\na,1,0.5\nb,1,0\n")
-    Path("gap.csv").write_text("X,Y\na,0\n,1\n")
-    Path("odd.csv").write_text("X,Y,w\na,0,2\nb,0,0\n")  # b0 is impossible
-    Path("new.csv").write_text("X,Y\nz,1\n")
-    bn.save(bn.count("[X][Y|X]", "xy.csv"), "counts.npz")
-    bn.save(bn.fit("[X][Y|X]", "xy.csv"), "model.npz")
-    bn.save(garden(), "garden.bif")
-    return tmp_path
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line):
-        assert main(shlex.split(line)) == 0
-        out, err = capsys.readouterr()
-        assert re.fullmatch("(bncount \\w+: nothing was saved; .*\n)?", err)
-        return json.loads(out, parse_constant=pytest.fail) if "--json" in line else out
-
-    return run
-
-
-@pytest.fixture
-def mistake(capsys):
-    def mistake(line, message):
-        before = contents()
-        with pytest.raises(SystemExit) as end:
-            sys.exit(main(shlex.split(line)))
-        out, err = capsys.readouterr()
-        assert end.value.code in (1, 2)
-        assert (out, err.count("\n")) == ("", 1)
-        assert re.match(f"bncount.*{message}", err)
-        assert not re.search(r"[a-z]=(?!18,)|scan_csv|\w\(", err)
-        assert contents() == before
-
-    return mistake
-
-
-def contents():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
@@ -263,7 +216,7 @@ MISTAKES = {
     "score counts.npz xy.csv": "holds counts; make a model",
     "score model.npz gap.csv --missing raise": "--missing sum",
     "score model.npz xy.csv -o out.csv": "add --per-row",
-    "score model.npz xy.csv --per-row --weights w": "no --weights",
+    "score model.npz xy.csv --per-row --weights w": "--weights does not apply",
     "score model.npz xy.csv new.csv --per-row -o gap.csv": "new.csv: .*'z'",
     "predict model.npz new.csv -t Y": "--unknown missing",
     "predict model.npz xy.csv -t y": "not among the nodes",
@@ -283,6 +236,19 @@ MISTAKES = {
 @pytest.mark.parametrize("line", MISTAKES)
 def test_a_mistake_is_one_line_and_changes_no_file(line, mistake):
     mistake(line, MISTAKES[line])
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("fit xy.csv", 1),
+        ("fit --em=1", 2),
+        (f"fit {XY} xy.csv --tol 1", 2),
+        ("show m.npz -o a.csv", 2),
+    ],
+)
+def test_the_status_tells_bad_input_from_bad_arguments(line, status, mistake):
+    assert mistake(line, "") == status
 
 
 @on_posix
@@ -332,28 +298,37 @@ def test_a_data_warning_is_one_line_and_the_command_goes_on(capsys, monkeypatch)
     assert (capsys.readouterr().err, bn.load("out.npz")) == (told, bn.load("counts.npz"))
 
 
+def test_strict_fails_at_a_warning(mistake):
+    Path("cases.csv").write_text("X,id\na,=1+1\ngood,2\nGOOD,3\n")
+    assert mistake("count [X] cases.csv -o counts.npz --strict", "'GOOD'") == 1
+    line = "impute model.npz cases.csv --unknown missing --keep id -o gap.csv --strict"
+    assert mistake(line, "a spreadsheet would run") == 1
+
+
 @on_posix
 def test_commands_that_rewrite_one_file_at_once_lose_no_rows():
-    def start(line):
-        command = [*COMMAND, *line.split(), "--force"]
-        return stack.enter_context(
-            subprocess.Popen(command, text=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-        )
+    def start(name):
+        command = [*COMMAND, "merge", name, "counts.npz", "-o", name, "--force"]
+        return subprocess.Popen(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
-    os.mkfifo("slow.csv")
     os.symlink("model.npz", "link.npz")
-    with ExitStack() as stack:
-        first = start("update model.npz slow.csv -o model.npz")
-        with open("slow.csv", "w") as slow:  # this returns once the first has read the model
-            others = [
-                start("update link.npz new.csv -o link.npz"),
-                start("update model.npz odd.csv -o model.npz"),
-            ]
-            notes = [process.stderr.readline() for process in others]
-            slow.write("X,Y\nq,0\n")
-        assert [process.wait(120) for process in (first, *others)] == [0, 0, 0]
+    with locked(Path("model.npz"), pytest.fail):
+        others = [start("link.npz"), start("model.npz")]
+        notes = [process.stderr.readline() for process in others]
+        bn.save(bn.count("[X][Y|X]", "new.csv"), "model.npz")
+    assert [process.communicate(timeout=120) and process.returncode for process in others] == [0, 0]
     assert all("waiting for another command" in note for note in notes)
-    assert bn.load("model.npz").counts["X"] == bn.Table([4, 2, 1, 1], {"X": [*"abqz"]})
+    assert bn.load("model.npz")["X"] == bn.Table([6, 2, 1], {"X": [*"abz"]})
+
+
+@on_posix
+def test_update_takes_its_turn_before_it_reads_the_model(run, monkeypatch):
+    def after_another(path, on_wait):
+        bn.save(bn.fit("[X][Y|X]", "new.csv"), path)
+        return locked(path, on_wait)
+
+    monkeypatch.setattr("bncount.cli.outputs.locked", after_another)
+    assert run("update model.npz odd.csv -o model.npz --force --json")["rows"] == 1 + 2
 
 
 @on_posix
@@ -381,20 +356,32 @@ def test_progress_goes_to_standard_error(capsys):
     assert "100%" in err
 
 
-@pytest.mark.parametrize(
-    ("start", "arguments"),
-    [("module", ["--help"]), ("module", []), ("script", ["fit"])]
-    + [("script", [command, "--help"]) for command in COMMANDS],
-)
-def test_help_and_usage_errors_import_no_array_library(start, arguments):
+@pytest.mark.parametrize(("start", "status"), [("-m bncount --help", 0), ("bin/bncount fit", 2)])
+def test_help_and_usage_errors_import_no_array_library(start, status):
     Path("bin").mkdir()  # as pip writes it
     Path("bin/bncount").write_text("from bncount.cli import main\nraise SystemExit(main())")
-    program = COMMAND[1:] if start == "module" else ["bin/bncount"]
-    command = [sys.executable, "-X", "importtime", *program, *arguments]
+    command = [sys.executable, "-X", "importtime", *start.split()]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == (0 if "--help" in arguments else 2)
-    assert "bncount.cli.arguments" in done.stderr
+    assert done.returncode == status
+    assert "bncount.cli.arguments.using" in done.stderr
     assert not re.search(r"\b(jax|numpy|pyarrow)\b", done.stderr)
+
+
+def test_merge_starts_without_jax():
+    run_python(
+        "import sys; from bncount.cli import main;"
+        " assert main('merge counts.npz model.npz --minus counts.npz -o out.npz'.split()) == 0;"
+        " assert 'jax' not in sys.modules"
+    )
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_help_ends_in_an_example_that_parses(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    example = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert example[:3] == ["example:", "bncount", command]
+    assert parse(example[2:]).command == command
 
 
 def test_the_version_is_the_package_s(capsys):
@@ -413,11 +400,12 @@ def test_the_names_load_on_first_use():
 
 
 @on_posix
-def test_rows_come_from_a_pipe_and_a_closed_one_ends_quietly():
+def test_rows_come_from_a_pipe_and_a_closed_one_ends_quietly(monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")  # under which a short write could pass for whole
     command = [*COMMAND, *"predict model.npz - -t Y".split()]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(command, **pipes) as process:
-        process.stdin.write(b"X\n" + b"b\n" * 10**6)
+        process.stdin.write(b"X\n" + b"b\n" * 10**5)
         process.stdin.close()
         assert process.stdout.read(4) == b"Y\n1\n"
         process.stdout.close()
@@ -426,7 +414,7 @@ def test_rows_come_from_a_pipe_and_a_closed_one_ends_quietly():
 
 @on_posix
 @pytest.mark.parametrize(("name", "stop"), [("xy.csv", "SIGINT"), ("a.parquet", "SIGTERM")])
-def test_a_signal_ends_quietly_and_leaves_the_older_file(name, stop):
+def test_a_signal_ends_quietly_and_leaves_the_older_file(name, stop, contents):
     before, deadline = contents(), time.monotonic() + 60
     # A test run in the background passes on that SIGINT is ignored, unless it has a handler.
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -448,8 +436,6 @@ def test_a_signal_ends_quietly_and_leaves_the_older_file(name, stop):
 def test_the_manual_s_examples_print_what_it_says(capsys):
     page = (ROOT / "docs" / "command-line.md").read_text("utf-8")
     blocks = re.findall(r"```console\n(.*?)```", page, re.DOTALL)
-    if not (find_spec("matplotlib") and find_spec("pygraphviz")):
-        blocks = [block for block in blocks if "--plot" not in block]
     examples = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
     assert len(examples) > 10
     for line, expected in examples:

@@ -12,12 +12,10 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 import pytest
-from test_cli import folder, mistake, on_posix, run  # noqa: F401
+from test_cli import on_posix
 
 import bncount as bn
 from bncount.cli import main
-
-# ruff: noqa: F811
 
 IDS = ["007", "1.50", "NA", "", " a ", 'b,"c"', "d\ne", "-3", "+1e5", "-", "'=f", "é", "1" * 30]
 

@@ -5,18 +5,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_cli import folder, mistake, run  # noqa: F401
 
 import bncount as bn
-from bncount.cli import main
 from bncount.formats.edge_lists import edge_list, read_graph, read_pattern
-
-# ruff: noqa: F811
 
 
 @pytest.fixture(autouse=True)
-def rows(run):
-    run("sample garden.bif -n 3000 --seed 0 -o rows.csv")
+def forbidden(folder):
     Path("never.txt").write_text("rain -> wet\nwet -> rain\n")
 
 
@@ -40,8 +35,15 @@ def rows(run):
             bn.hill_climb,
             {"tiers": [["wet", "rain"], ["cloudy"]]},
         ),
+        ("--forbidden [wet|rain]", bn.hill_climb, {"forbidden": [("rain", "wet")]}),
         ("--method chow-liu -t wet", bn.chow_liu, {"root": "wet"}),
         ("--method tan -t wet --score aic", bn.tan, {"target": "wet", "score": "aic"}),
+        (
+            "--method tan -t wet --columns rain,cloudy",
+            bn.tan,
+            {"target": "wet", "columns": ["rain", "cloudy"]},
+        ),
+        ("--method chow-liu --columns wet,rain", bn.chow_liu, {"columns": ["wet", "rain"]}),
     ],
 )
 def test_it_writes_the_librarys_graph(run, flags, search, options):
@@ -50,31 +52,6 @@ def test_it_writes_the_librarys_graph(run, flags, search, options):
     assert bn.Graph.from_parents({node["name"]: node["parents"] for node in nodes}) == expected
     assert read_graph(Path("edges.csv")) == expected
     assert run(f"learn rows.csv {flags}") == Path("edges.csv").read_text()
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("rows.csv --method tan", "needs --target"),
-        ("rows.csv -t wet", "--target needs --method"),
-        ("rows.csv --method chow-liu --tabu 1", "--tabu does not apply"),
-        ("rows.csv --required '[wet|rain]' --forbidden never.txt", "also in --forbidden"),
-        ("rows.csv --forbidden absent.txt", "absent.txt: No such file"),
-        ("rows.csv -o rows.csv", "also an input"),
-        ("~rows.csv", "~rows.csv"),
-        ("xy.csv --weights w --states X=a", "--unknown missing"),
-        ("gap.csv", "--missing drop"),
-    ],
-)
-def test_mistakes(capsys, line, message):
-    assert main(["learn", *line.replace("'", "").split()]) == 1
-    [error] = capsys.readouterr().err.splitlines()
-    assert message in error
-
-
-def test_an_empty_argument_is_not_the_current_folder(capsys):
-    assert main(["learn", ""]) == 1
-    assert "is empty" in capsys.readouterr().err
 
 
 @given(st.lists(st.text("a#=,;\t \"'->[]`é1", max_size=4), min_size=3, max_size=3, unique=True))
@@ -87,12 +64,6 @@ def test_awkward_names_read_back(names):
     else:
         Path("edges.csv").write_text(text, "utf-8")
         assert read_graph(Path("edges.csv")) == graph
-
-
-def test_columns_can_be_chosen(tmp_path, capsys):
-    (tmp_path / "rows.csv").write_text("a,price,b\n0,0.5,0\n1,1.5,1\n")
-    assert main(["learn", str(tmp_path / "rows.csv"), "--columns=b,a", "--method=chow-liu"]) == 0
-    assert capsys.readouterr().out.split()[1:] == ['"b","a"']
 
 
 def test_pc_s_pattern_is_kept_and_can_be_fitted(run):
@@ -130,6 +101,14 @@ def test_a_search_takes_bins_and_gaps(run):
     assert test["df"] == 1 and test["p_value"] < 1e-9
 
 
+def test_a_target_of_classes_is_not_binned_unawares(run, mistake):
+    Path("raw.csv").write_text("\n".join(["x,y", *(f"{i},{i // 20}" for i in range(60))]))
+    line = "cross-validate raw.csv --graph [x][y|x] --bins 2 --folds 2"
+    mistake(f"{line} -t y --strict", "--bins cuts the target 'y' too")
+    for flags in "-t x", "-t y --bins y=2", "-t y --states y=0,1,2":
+        run(f"{line} {flags}")
+
+
 def test_tests_are_the_library_s(run):
     line = "independence rows.csv --test rain,wet --test rain,sprinkler,cloudy,season"
     tests = [("rain", "wet"), ("rain", "sprinkler", ["cloudy", "season"])]
@@ -161,6 +140,17 @@ def test_pictures(run, line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("learn rows.csv --method tan", "needs --target"),
+        ("learn rows.csv --method tan -t wet --score k2", "'k2' is not"),
+        ("learn rows.csv -t wet", "--target needs --method"),
+        ("learn rows.csv --method chow-liu --tabu 1", "--tabu does not apply"),
+        ("learn rows.csv --required [wet|rain] --forbidden never.txt", "also in --forbidden"),
+        ("learn rows.csv --forbidden absent.txt", "'absent.txt' is neither a file"),
+        ("learn rows.csv -o rows.csv", "also an input"),
+        ("learn ~rows.csv", "~rows.csv"),
+        ("learn ''", "is empty"),
+        ("learn xy.csv --weights w --states X=a", "--unknown missing"),
+        ("learn gap.csv", "--missing drop"),
         ("learn rows.csv --alpha 0.1", "--alpha does not apply"),
         ("learn rows.csv --method pc --bdeu 1", "--bdeu does not apply"),
         ("learn rows.csv --method pc --alpha 1", "between 0 and 1"),
@@ -171,8 +161,9 @@ def test_pictures(run, line):
         ("learn rows.csv --plot out.jpg", "must end in .png"),
         ("independence rows.csv --test wet", "takes X,Y"),
         ("independence rows.csv --test wet,rian", "no column 'rian'"),
+        ("independence odd.csv --test X,w --strict", "for them; give fewer columns"),
         ("independence new.csv --test X,Y", "one row"),
     ],
 )
-def test_more_mistakes(mistake, line, message):
+def test_mistakes(mistake, line, message):
     mistake(line, message)

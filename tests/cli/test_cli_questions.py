@@ -5,12 +5,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from test_cli import folder, mistake, run  # noqa: F401
 
 import bncount as bn
 from bncount.cli.demo import garden
-
-# ruff: noqa: F811
 
 PATTERN = bn.Pattern([("a", "c")], [("=b", "a"), ("d", "=b")], nodes=["lone"])
 
@@ -140,7 +137,7 @@ def test_only_a_pattern_s_edge_list_can_be_fitted(run, mistake):
         ("graph model.npz --separated X", "takes X,Y"),
         ("graph model.npz --separated X,Y,X", "each once"),
         ("graph model.npz --distance garden.bif", "only one of the two graphs"),
-        ("graph model.npz --children X -o out.csv", "takes no --output"),
+        ("graph model.npz --children X -o out.csv", "--output does not apply"),
     ],
 )
 def test_mistakes(mistake, line, message):

@@ -1,4 +1,4 @@
-"""`count --by`, `drift`, `cross-validate` and `show --interval`."""
+"""`count --by`, `merge`, `drift`, `cross-validate` and `show --interval`."""
 
 import json
 import os
@@ -7,17 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_cli import folder, mistake, run  # noqa: F401
 
 import bncount as bn
 from bncount.cli import main
 
-# ruff: noqa: F811
-
 
 @pytest.fixture(autouse=True)
-def rows(run):
-    run("sample garden.bif -n 600 --seed 0 -o rows.csv")
+def days(folder):
     Path("days.csv").write_text("X,day,age\na,../up,1.5\nb,mon,20\nb,mon,30\na,,40\n")
 
 
@@ -31,8 +27,31 @@ def test_each_group_gets_a_file_and_they_add_up(run):
     names = ["day=..%2Fup.npz", "day=__HIVE_DEFAULT_PARTITION__.npz", "day=mon.npz"]
     assert sorted(os.listdir("days")) == names
     assert bn.load("days/day=mon.npz")["X"].values.tolist() == [0, 2]
-    run(f"merge {' '.join(group['output'] for group in found['groups'])} -o all.npz")
-    assert bn.load("all.npz") == bn.count("[X]", "days.csv")
+    for files in " ".join(group["output"] for group in found["groups"]), "days", "days/d*.npz":
+        run(f"merge {files} -o all.npz")
+        assert bn.load("all.npz") == bn.count("[X]", "days.csv")
+
+
+def test_a_folder_s_sum_is_not_added_to_itself_and_a_draft_is_told(run, mistake):
+    run("count [X] days.csv --by X -o days")
+    run("merge days -o days/all.npz")
+    mistake("merge days -o days/all.npz", "also an input")
+    os.rename("days/all.npz", "days/_all.npz")
+    mistake("merge days --strict", "_all.npz'] are left out")
+
+
+def test_a_window_slides_with_its_bins_and_takes_new_labels(run):
+    Path("week.csv").write_text("day,X,age\n1,a,1.5\n1,b,20\n2,b,30\n2,b,40\n")
+    Path("today.csv").write_text("X,age\nz,99.5\nb,27\n")
+    run("count [X][age|X] week.csv --by day --bins 2 -o days")
+    run("merge days -o window.npz")
+    run("count window.npz today.csv --ignore-states -o today.npz")
+    run("merge window.npz today.npz --minus days/day=1.npz -o window.npz --force")
+    rows = {"X": [*"bbzb"], "age": [30, 40, 99.5, 27]}
+    assert bn.load("window.npz") == bn.count("[X][age|X]", rows, states={"age": bn.Bins([25])})
+    for bins in "2", "age=2":
+        run(f"count window.npz today.csv --ignore-states --bins {bins} -o anew.npz")
+        assert bn.load("anew.npz").states["age"] == bn.Bins([63.25])
 
 
 def test_groups_may_be_bins_or_a_node(run):
@@ -112,7 +131,13 @@ def test_intervals_are_the_library_s(run):
         ("count X=a.npz xy.csv --by X -o .", "also an input"),
         ("count [X] long.csv --by X -o days", "too long"),
         ("count [X] cases.csv --by X --states X=a,A -o days", "could get the same file"),
+        ("merge counts.npz --minus counts.npz --minus model.npz", "model.npz: cannot subtract"),
+        ("merge counts.npz --minus model.npz -o model.npz", "also an input"),
+        ("merge 'no*.npz'", "no data files match"),
+        ("merge dyas", "dyas: No such file"),
+        ("merge ''", "is empty"),
         ("drift counts.npz garden.bif", "garden.bif holds no counts"),
+        ("drift counts.npz em.npz", "the counts in AFTER are EM's"),
         ("drift counts.npz X=a.npz", "different graphs"),
         ("cross-validate xy.csv", "--graph --method is required"),
         ("cross-validate xy.csv --graph [X] --tabu 1", "--tabu needs --method"),
@@ -129,7 +154,10 @@ def test_intervals_are_the_library_s(run):
     ],
 )
 def test_mistakes(mistake, line, message):
-    bn.save(bn.count("[X]", "xy.csv"), "X=a.npz")
+    if "em.npz" in line:
+        bn.save(bn.fit_em("[X][Y|X]", "gap.csv").model, "em.npz")
+    if "X=a.npz" in line:
+        bn.save(bn.count("[X]", "xy.csv"), "X=a.npz")
     Path("long.csv").write_text("X\n" + "x" * 300)
     Path("cases.csv").write_text("X\na\nA\n")
     mistake(line, message)

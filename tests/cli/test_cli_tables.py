@@ -7,12 +7,10 @@ from pathlib import Path
 
 import pyarrow.csv as pacsv
 import pytest
-from test_cli import folder, mistake, on_posix, run  # noqa: F401
+from test_cli import on_posix
 
 import bncount as bn
 from bncount.cli import main
-
-# ruff: noqa: F811
 
 GRAPH = "[age][fare][saved|age:fare]"
 BINNED = {"age": bn.Bins([18, 65]), "fare": bn.Bins([-1.5])}
@@ -48,15 +46,20 @@ def test_bins_are_the_library_s(run, flags, states):
 
 
 @on_posix
-def test_bins_are_found_in_a_pipe_and_the_copy_goes(run, monkeypatch):
+def test_bins_are_found_in_a_pipe_whose_copy_is_never_seen(run, mistake, monkeypatch):
+    def feed():
+        threading.Thread(target=Path("pipe").write_bytes, args=[text], daemon=True).start()
+
     os.mkfifo("pipe")
     os.mkdir("temp")
     monkeypatch.setattr("tempfile.tempdir", "temp")
     text = Path("trips.csv").read_bytes()
-    threading.Thread(target=Path("pipe").write_bytes, args=[text], daemon=True).start()
+    feed()
     assert run(f"count {GRAPH} pipe --bins 4 --json") == run(
         f"count {GRAPH} trips.csv --bins 4 --json"
     )
+    feed()
+    mistake("count [aeg] pipe --bins 4", " count: pipe: .*no column 'aeg'")
     assert os.listdir("temp") == []
 
 
@@ -161,6 +164,7 @@ def test_mistakes_in_a_fit(mistake, line, message):
         ("fit model.npz xy.csv --bins 2", "--ignore-states"),
         ("fit counts.npz --bins 2", "--bins applies to DATA"),
         ("fit [X][Y] new.csv new.csv --bins Y=2", "constant.*--bins NODE=edges"),
+        ("fit [Y] new.csv --bins Y=2", "only one row.*--bins NODE=edges"),
         ("show model.npz -o out.csv", "name one NODE"),
         ("show model.npz Y -o out.png", r"\.csv"),
     ],

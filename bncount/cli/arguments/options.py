@@ -3,11 +3,12 @@
 import argparse
 import math
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple, NoReturn
 
-from bncount.cli.messages import printable
+from bncount.cli.messages import UsageError, printable
 
 MODEL_FILE = "a .npz, .bif, .xmlbif, .net, .xdsl, .dsc or .uai file"
 GRAPH = "a model file, a DOT or edge-list file, or a model string such as '[a][b|a]'"
@@ -24,8 +25,23 @@ class Binning(NamedTuple):
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **texts: Any) -> None:
+        keeping_lines = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, **texts, formatter_class=keeping_lines, allow_abbrev=False)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+def given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the options `names` that differ from their defaults."""
+    values = {name: getattr(options, name) for name in names}
+    return {name: value for name, value in values.items() if value != options.default_of(name)}
+
+
+def refuse(options: argparse.Namespace, names: Iterable[str], why: str) -> None:
+    for name in given(options, names):
+        raise UsageError(f"--{name.replace('_', '-')} {why}")
 
 
 def add_model(parser: Parser) -> None:
@@ -46,8 +62,9 @@ def add_data(parser: Parser, nargs: str = "+") -> None:
 def add_states(parser: Parser) -> None:
     add_pairs(parser, "--states", metavar="NODE=A,B", help="a node's labels, in order")
     about = (
-        "bin a node, or each column of numbers: N for N bins of equally many rows, width:N for"
-        " equal widths, mdl:TARGET for the cuts that tell a class, or edges:A,B; repeat it for more"
+        "bin a node, or else each column with fractions or over N numbers (4 for mdl): N for N bins"
+        " of equally many rows, width:N for equal widths, mdl:TARGET for the cuts that tell a"
+        " class, or edges:A,B; repeat it for more. To find edges, a pipe is first copied to a file"
     )
     parser.add_argument(
         "--bins", action="append", type=binning, default=[], metavar="[NODE=]HOW", help=about
@@ -63,9 +80,9 @@ def add_prior(parser: Parser, default: str) -> None:
 
 
 def add_counting(parser: Parser) -> None:
-    add = parser.add_argument
     add_states(parser)
-    add("--ignore-states", action="store_true", help="take only the graph from a model file")
+    about = "admit new labels: take from a model file only its graph, and bins not given anew"
+    parser.add_argument("--ignore-states", action="store_true", help=about)
     add_counting_rows(parser)
 
 
@@ -132,23 +149,17 @@ def add_progress(parser: Parser) -> None:
 
 
 def add_row_output(parser: Parser) -> None:
-    add_output(
-        parser, "write the rows to a .csv, .csv.gz or .parquet file (default: standard output)"
-    )
+    about = "write the rows to a .csv, .csv.gz or .parquet file (default: standard output)"
+    add_output(parser, about)
 
 
 def add_output(parser: Parser, about: str) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help=about)
     add_force(parser)
-    add_json(parser)
 
 
 def add_force(parser: Parser) -> None:
     parser.add_argument("--force", action="store_true", help="let the output replace an input")
-
-
-def add_json(parser: Parser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_choice(parser: Parser, flag: str, words: str, about: str, as_in_fit: bool = False) -> None:
@@ -179,38 +190,28 @@ def binning(text: str) -> Binning:
     )
 
 
-def share(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) <= 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a number above 0 and at most 1, not {text!r}")
+def _number_type(expected: str, is_allowed: Callable[[float], bool]) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        with suppress(ValueError):
+            if math.isfinite(value := float(text)) and is_allowed(value):
+                return value
+        raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
+
+    return convert
 
 
-def level(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, not {text!r}")
+number = _number_type("a number of 0 or more", lambda x: x >= 0)
+share = _number_type("a number above 0 and at most 1", lambda x: 0 < x <= 1)
+level = _number_type("a number between 0 and 1", lambda x: 0 < x < 1)
 
 
 def _strength(text: str) -> float | str:
-    with suppress(ValueError):
-        if text == "auto" or 0 < float(text) < math.inf:
-            return text if text == "auto" else float(text)
-    raise argparse.ArgumentTypeError(f"expected auto or a positive number, not {text!r}")
-
-
-def number(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number of 0 or more, not {text!r}")
+    return (
+        text if text == "auto" else _number_type("auto or a positive number", lambda x: x > 0)(text)
+    )
 
 
 def whole(text: str) -> int:
     """Also 1e6 and 1_000_000."""
-    if not number(text).is_integer():
-        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
-    return int(Decimal(text))
+    _number_type("a whole number of 0 or more", lambda x: x >= 0 and x.is_integer())(text)
+    return int(Decimal(text))  # a float would round a long seed

@@ -11,7 +11,10 @@ _SEARCHES = "hill-climb pc chow-liu tan"
 def learn(parser: Parser) -> None:
     """Learn a graph, and write it as an edge list.
 
-    bncount learn garden.csv --max-parents 3 -o edges.csv
+    Where PC leaves a direction open, the list picks one so that it can be fitted,
+    and has no under decided. The list holds no bins, so give fit the same --bins.
+
+    example: bncount learn garden.csv --max-parents 3 -o edges.csv
     """
     options.add_data(parser)
     options.add_output(parser, "write the edges to a .csv or .dot file (default: standard output)")
@@ -31,7 +34,7 @@ def learn(parser: Parser) -> None:
 def independence(parser: Parser) -> None:
     """Test whether pairs of columns are independent, given others.
 
-    bncount independence garden.csv --test rain,sprinkler --test rain,sprinkler,cloudy
+    example: bncount independence garden.csv --test rain,sprinkler,cloudy
     """
     options.add_data(parser)
     about = "test X against Y, given any further columns; repeat it for more"
@@ -44,7 +47,7 @@ def independence(parser: Parser) -> None:
 def cross_validate(parser: Parser) -> None:
     """Score a graph or a search on rows that it was not fitted to.
 
-    bncount cross-validate garden.csv --graph edges.csv
+    example: bncount cross-validate garden.csv --graph edges.csv
     """
     options.add_data(parser)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
@@ -57,7 +60,6 @@ def cross_validate(parser: Parser) -> None:
     options.add_prior(parser, "1")
     options.add_counting(parser)
     _add_search(parser)
-    options.add_json(parser)
 
 
 def _add_reading(parser: Parser) -> None:
@@ -80,7 +82,7 @@ def _add_search(parser: Parser) -> Any:
     about = "a group of nodes; repeat it for later groups, from which no arc goes back"
     add("--tiers", action="append", metavar="A,B", help=about)
     add("--required", metavar="GRAPH", help="arcs that the result must have")
-    add("--forbidden", metavar="FILE", help="an edge list of arcs to avoid, which may have cycles")
+    add("--forbidden", metavar="GRAPH", help="arcs to avoid; an edge list may have cycles")
     score = search.add_mutually_exclusive_group()
     about = "what to maximize (default: bic, and loglik for tan)"
     score.add_argument("--score", choices=["bic", "aic", "k2", "loglik"], help=about)

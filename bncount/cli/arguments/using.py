@@ -7,7 +7,7 @@ from bncount.cli.arguments.options import MODEL_FILE, Parser
 def score(parser: Parser) -> None:
     """Give the log-likelihood of data under a model.
 
-    bncount score garden.bif held-out.csv
+    example: bncount score garden.bif held-out.csv
     """
     options.add_model(parser)
     options.add_data(parser)
@@ -16,16 +16,15 @@ def score(parser: Parser) -> None:
     options.add_keep(parser)
     options.add_row_output(parser)
     options.add_weights(parser)
-    options.add_choice(
-        parser, "--missing", "sum drop raise", "sum a missing cell out, skip its row, or stop"
-    )
+    about = "sum a missing cell out, skip its row, or stop"
+    options.add_choice(parser, "--missing", "sum drop raise", about)
     options.add_unknown(parser)
 
 
 def predict(parser: Parser) -> None:
     """Give each row's most probable label of a node.
 
-    bncount predict garden.bif new.csv --target rain --proba
+    example: bncount predict garden.bif new.csv --target rain --proba
     """
     options.add_model(parser)
     options.add_data(parser)
@@ -42,7 +41,7 @@ def predict(parser: Parser) -> None:
 def impute(parser: Parser) -> None:
     """Fill each row's missing cells with their most probable labels.
 
-    bncount impute garden.bif gaps.csv --keep id -o filled.csv
+    example: bncount impute garden.bif gaps.csv --keep id -o filled.csv
     """
     options.add_model(parser)
     options.add_data(parser)
@@ -57,18 +56,13 @@ def impute(parser: Parser) -> None:
 def sample(parser: Parser) -> None:
     """Draw rows from a model.
 
-    bncount sample garden.bif -n 1e6 --seed 0 -o rows.parquet
+    example: bncount sample garden.bif -n 1e6 --seed 0 -o rows.parquet
     """
     options.add_model(parser)
     add = parser.add_argument
-    add(
-        "-n", "--rows", type=options.whole, required=True, metavar="N", help="how many rows to draw"
-    )
-    add(
-        "--seed",
-        type=options.whole,
-        help="the same seed and N give the same rows (default: random)",
-    )
+    add("-n", "--rows", type=options.whole, required=True, metavar="N", help="how many to draw")
+    about = "the same seed and N give the same rows (default: random)"
+    add("--seed", type=options.whole, help=about)
     options.add_evidence(parser)
     options.add_row_output(parser)
     options.add_progress(parser)
@@ -77,6 +71,6 @@ def sample(parser: Parser) -> None:
 def demo(parser: Parser) -> None:
     """Draw rows from a small network, and learn it back.
 
-    bncount demo -o garden.bif
+    example: bncount demo -o garden.bif
     """
     options.add_output(parser, f"save the learned model as {MODEL_FILE}")
