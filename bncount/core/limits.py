@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from bncount.core.display import spelled
-from bncount.core.errors import DataError, preview
+from bncount.core.errors import DataError, Remedy, preview
 from bncount.core.graph import Graph, structure_of
 from bncount.core.labels import Name
 from bncount.core.layout import Layout, shared_layout
@@ -45,7 +45,7 @@ def large_tables(layout: Layout, max_cells: int) -> list[int]:
     return [i for i, shape in enumerate(layout.shapes) if is_large(shape, max_cells)]
 
 
-def check_dense(node: Name, shape: Sequence[int], max_cells: int, *remedies: str) -> None:
+def check_dense(node: Name, shape: Sequence[int], max_cells: int, *remedies: str | Remedy) -> None:
     """Refuse to make one table dense."""
     if fits(shape, max_cells):
         return

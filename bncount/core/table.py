@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from bncount.core.display import table_grid
-from bncount.core.errors import DataError, optional_import, preview
+from bncount.core.errors import DataError, Remedy, optional_import, preview
 from bncount.core.graph import ByName
 from bncount.core.labels import Label, LabelIndex, Name, States, StatesLike, declared_states
 from bncount.core.limits import MAX_CELLS, check_dense, fits, is_large
@@ -76,7 +76,7 @@ class Table:
         """The cells, as a read-only NumPy array. Past the fit's `max_cells` it is a DataError."""
         if not isinstance(self._values, Sparse):
             return self._values
-        remedy = "take a part with .sel(), or the rows that occur with .to_pandas()"
+        remedy = Remedy("take a part with .sel(), or the rows that occur with .to_pandas()", "")
         check_dense(self.names[-1], self._values.shape, self._max_cells, remedy)
         return self._values.whole
 

@@ -48,7 +48,7 @@ def _steps(layout: Layout, observed: frozenset[int]) -> list[Step]:
     """They serve any labels of the same variables."""
     evidence = one_row(dict.fromkeys(observed, 0), len(layout.sizes))
     plan = plan_contraction(layout, evidence, every_table(layout, evidence), ())
-    check_plan(plan, "ask for one node at a time, with query()", "observe more nodes")
+    check_plan(plan, "query one node at a time", "observe more nodes")
     return plan.steps
 
 

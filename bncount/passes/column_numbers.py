@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from bncount.core.errors import DataError, NoRowsError, check_finite, naming, warn_of_data
+from bncount.core.errors import DataError, NoRowsError, Remedy, check_finite, naming, warn_of_data
 from bncount.core.labels import Label, Name
 from bncount.core.parallel import core_count, limited_to, parallel_map
 from bncount.data.batches import BatchReader
@@ -145,7 +145,8 @@ class _Part:
         if self._counted < 2:
             count = "only one row" if self._counted else "no row"
             cause = f"the data has {count}" + " that counts" * (self._counted < self._rows)
-            raise DataError(f"{cause}, and edges lie between rows", "give the edges to Bins")
+            remedy = Remedy("give the edges to Bins", "give the edges, with --bins NODE=edges:A,B")
+            raise DataError(f"{cause}, and edges lie between rows", remedy)
         check_finite(self._weight * 1000)  # room for its logarithm
 
         texts: dict[Name, list[str]] = {name: [] for name in self.columns}
@@ -207,7 +208,7 @@ class _Part:
         if size > _MOST_CLASSES:
             raise DataError(
                 f"the target {self._request.target!r} has over {_MOST_CLASSES:,} labels",
-                "bin it with Bins in states=",
+                Remedy("bin it with Bins in states=", "bin it with --bins NODE=N"),
             )
 
     def _classes(self) -> Sequence[int]:

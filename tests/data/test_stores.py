@@ -324,6 +324,17 @@ def test_the_command_reads_and_writes_objects(s3, capsys):
     assert "no such bucket" in capsys.readouterr().err
 
 
+def test_groups_are_counted_into_a_store_and_merged_from_it(s3, capsys):
+    s3.put("a.csv", csv(ROWS))
+    count = ["count", "[X][Y|X]", s3.uri("a.csv"), "--by", "X", "-o"]
+    assert main([*count, s3.uri("days")]) == 0
+    assert sorted(s3.keys()) == ["a.csv", "days/X=a.npz", "days/X=b.npz", "days/X=c.npz"]
+    assert main(["merge", s3.uri("days"), "--minus", s3.uri("days/*c.npz"), "-o", "m.npz"]) == 0
+    assert bn.load("m.npz") == bn.count(XY, xy("a0 b1 b1"))
+    assert main([*count, s3.uri("days", bucket="pond")]) == 1
+    assert "no such bucket" in capsys.readouterr().err
+
+
 def test_the_command_draws_into_a_store(s3):
     pytest.importorskip("pygraphviz")
     assert main(["show", "[X][Y|X]", "--plot", s3.uri("g.svg")]) == 0

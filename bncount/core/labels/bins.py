@@ -80,11 +80,11 @@ def _checked(edges: Any) -> tuple[int | float, ...]:
     numbers = []
     for edge in np.asarray(edges) if hasattr(edges, "__array__") else edges:
         if not is_number(edge) or is_missing(edge):
-            raise DataError(f"the edges of Bins must be numbers, but one is {edge!r}")
+            raise DataError(f"the edges of bins must be numbers, but one is {edge!r}")
         numbers.append(as_number(edge))
         if abs(numbers[-1]) > sys.float_info.max:
             raise DataError(
-                f"the edges of Bins must be finite, but one is {edge}",
+                f"the edges of bins must be finite, but one is {edge}",
                 "give only the inner edges, since the outer intervals have no end",
             )
     for lower, upper in pairwise(numbers):

@@ -11,7 +11,14 @@ import numpy as np
 from bncount.core.aliases import Data, Weights
 from bncount.core.arcs import as_names
 from bncount.core.display import GAP, MOST_ROWS, Grid, ends, listing, shown
-from bncount.core.errors import DataError, check_choice, optional_import, preview, warn_of_data
+from bncount.core.errors import (
+    DataError,
+    Remedy,
+    check_choice,
+    optional_import,
+    preview,
+    warn_of_data,
+)
 from bncount.core.labels import Name, StatesLike, plain
 from bncount.data.reading import Missing, Reading, Unknown
 from bncount.learn.dependence.chi_square import METHODS, p_values
@@ -166,7 +173,7 @@ def independence(
         warn_of_data(
             f"the low p-values of {preview([asked[at] for at in biased], 2)} may not show a"
             " dependence: G runs high in a table of many cells with few rows each",
-            "pass method='x2'",
+            Remedy("pass method='x2'", "pass --statistic x2"),
             "merge or bin their states",
         )
     return Independence(asked, statistic, df, p_value, reliable)
@@ -207,7 +214,7 @@ def _warn_of_doubts(tests: Sequence[Test]) -> None:
         warn_of_data(
             f"the high p-values of {preview(tests, 2)} do not show independence: these tests have"
             f" under {ROWS_PER_DF} rows for each degree of freedom or setting of the given columns,"
-            " or no setting in which both x and y vary. The result's .reliable is False for them",
+            " or no setting in which both x and y vary. The result has `reliable` false for them",
             "give fewer columns",
             "merge or bin their states",
         )

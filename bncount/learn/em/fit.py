@@ -12,7 +12,7 @@ import numpy as np
 
 from bncount.core.aliases import Data, GraphLike, Seed, Weights
 from bncount.core.display import counted
-from bncount.core.errors import DataError, check_stopping, preview
+from bncount.core.errors import DataError, Remedy, check_stopping, preview
 from bncount.core.flat_tables import flat, known_states
 from bncount.core.graph import Graph, as_graph
 from bncount.core.labels import Name, StatesLike
@@ -162,7 +162,11 @@ def fit_em(
     if any(isinstance(prior_of(prior, node), Shrink) for node in graph.nodes):
         raise DataError(
             "Shrink takes its pseudo-counts from the counts, and EM needs them to stay fixed",
-            "pass a number or a BDeu, and then call estimate(result.model.counts, prior=Shrink())",
+            Remedy(
+                "pass a number or a BDeu, and then call"
+                " estimate(result.model.counts, prior=Shrink())",
+                "pass --prior or --bdeu, and then fit the saved .npz file with --shrink",
+            ),
         )
     steps = Steps(graph, data, reading)
 

@@ -185,6 +185,11 @@ class ArcStrength:
         return sorted(lines, key=lambda line: (-line[2], -line[3], repr(line[:2])))
 
 
+def every_arc(arcs: ArcStrength) -> list[tuple[Name, Name, float, float]]:
+    """The rows of `to_pandas`, for the command, which must work without pandas."""
+    return arcs._lines()
+
+
 def arc_strength(
     data: Data,
     *,

@@ -149,7 +149,7 @@ def tan(
     if score == "k2":
         raise ValueError(
             "tan needs a score that is the same for either direction of an arc, which 'k2' is"
-            " not; use BDeu(ess), 'bic', 'aic' or 'loglik'"
+            " not; use BDeu, 'bic', 'aic' or 'loglik'"
         )
     reading = search_reading(columns, states, weights, missing, unknown, progress)
     reading = replace(reading, to_host=False)  # pairs are counted where the rows lie
