@@ -58,10 +58,10 @@ def _widened(array: jax.Array, position: int, start: int, rows: int) -> tuple[ja
 
 def _as_numbers(column: Raw) -> np.ndarray:
     if isinstance(column, Coded):
-        numbers = np.full(len(column.labels) + 1, np.nan)  # the last is for the code -1
+        numbers = np.full(len(column.labels), np.nan)
         used = column.used(range(len(column.labels)))
         numbers[used] = np.array([column.labels[code] for code in used], np.float64)
-        return numbers[column.codes]
+        return column.by_row(numbers)
     if isinstance(column, pa.Array | pa.ChunkedArray):
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)

@@ -130,6 +130,11 @@ def test_declared_states_find_numbers(saved):
     assert counts["Y"].values.tolist() == [[1, 0], [0, 1]]
 
 
+def test_weights_in_a_long_file_whose_columns_share_their_labels(saved):
+    path = saved("X,w\n" + "0,2\n1,3\n1,2\n" * 6000)
+    assert bn.count("[X]", path, weights="w")["X"].values.tolist() == [12_000, 30_000]
+
+
 def test_options(saved):
     path = saved("é:0:2\né:1: 0.5\n".encode("cp1252"), "rows.data")
     source = bn.scan_csv(path, delimiter=":", encoding="cp1252", names=["X", "Y", "w"])

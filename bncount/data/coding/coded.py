@@ -60,6 +60,10 @@ class Coded:
                 break
         return wanted[seen[wanted]].tolist()
 
+    def by_row(self, numbers: np.ndarray) -> np.ndarray:
+        """Each row's number, given each label's. A missing cell gets NaN."""
+        return np.append(numbers, np.nan).take(np.subtract(self.codes, self.low, dtype=np.intp))
+
     def rows_with(self, positions: np.ndarray) -> int:
         """How many rows have one of the labels at `positions`."""
         codes = self.codes if isinstance(self.codes, np.ndarray) else self.codes.values()
