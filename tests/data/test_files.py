@@ -1,6 +1,8 @@
 """Parquet files, folders and globs."""
 
+import os
 import re
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +11,7 @@ import pytest
 from helpers import XY, xy
 
 import bncount as bn
+from bncount.data.sources.parquet import ParquetReader
 
 ROWS = xy("a0 b1 b1 c0")
 
@@ -62,6 +65,32 @@ def test_row_groups_with_their_own_dictionaries(tmp_path):
     table = pa.table({"X": labels + labels[::-1], "Y": list("uv" * 20 + "wvuu" * 10)})
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=20)
     assert bn.fit(XY, tmp_path / "a.parquet") == bn.fit(XY, table.to_pydict())
+
+
+def test_a_parquet_file_that_is_replaced_midway_is_an_error(tmp_path, monkeypatch):
+    for name, cells in ("a", [0, 1]), ("newer", [1, 1]):
+        pq.write_table(pa.table({"X": cells}), tmp_path / name, use_dictionary=False)
+    parts = ParquetReader.parts
+
+    def after_the_footer(*arguments):
+        os.replace(tmp_path / "newer", tmp_path / "a")
+        return parts(*arguments)
+
+    monkeypatch.setattr(ParquetReader, "parts", after_the_footer)
+    with pytest.raises(bn.DataError, match="a: the file was replaced"):
+        bn.count("[X]", tmp_path / "a")
+
+
+@pytest.mark.parametrize("bad", ["X,Z\na,0", "X,Y\na,0,0\nb", "X,Y\nNA,0"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_an_error_leaves_no_file_open(tmp_path, monkeypatch, bad, place):
+    for i in range(3):
+        (tmp_path / f"{i}.csv").write_text(bad if i == place else "X,Y\na,0")
+    files, real_open = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda *given: files.append(real_open(*given)) or files[-1])
+    with pytest.raises(bn.DataError, match=rf"{place}\.csv") as _held:
+        bn.count(XY, tmp_path)
+    assert files and all(file.closed for file in files)
 
 
 @pytest.mark.parametrize("name", ["absent.csv", "*.parquet", "empty"])

@@ -153,6 +153,15 @@ def test_an_object_that_is_replaced_midway_is_an_error(s3, rows):
         bn.count(XY, s3.uri("a.csv"))
 
 
+def test_a_parquet_object_that_is_replaced_after_its_footer_is_an_error(s3):
+    older, newer = (parquet({"X": x}, use_dictionary=False) for x in ([0, 1, 1], [0, 0, 1]))
+    s3.put("a.parquet", older)
+    reads = iter(range(9))
+    s3.denies = lambda r: r.range and next(reads) == 1 and s3.put("a.parquet", newer)
+    with pytest.raises(OSError, match=r"cannot read s3://lake/a\.parquet: .*replaced"):
+        bn.count("[X]", s3.uri("a.parquet"))
+
+
 @pytest.mark.parametrize(
     ("key", "content", "message"),
     [

@@ -11,7 +11,7 @@ import pytest
 import bncount as bn
 from bncount.core.parallel import limited_to
 from bncount.data.coding import guessing, text
-from bncount.data.coding.columns import coded_in_bulk
+from bncount.data.coding.columns import code_column, coded_in_bulk
 from bncount.data.sources import csv_blocks, parquet
 
 LONG = "a label of more than twelve bytes:"
@@ -84,6 +84,29 @@ def test_short_columns_of_integers_are_coded_only_if_they_are_their_own_codes():
     found = coded_in_bulk(columns, [()] * 6)
     assert list(map(decoded, found[:2])) == [[0, 2]] * 2
     assert all(ours is theirs for ours, theirs in zip(found[2:], columns[2:], strict=True))
+
+
+@pytest.mark.parametrize("rows", [0, 10, 9000])
+@pytest.mark.parametrize("kind", [pa.int64(), pa.string(), pa.string_view()], ids=str)
+@pytest.mark.parametrize("order", ["sorted", "shuffled", "repeated", "with a null"])
+def test_a_long_dictionary_keeps_each_cell(order, kind, rows):
+    rng = np.random.default_rng(0)
+    labels = list(range(3000)) if kind == pa.int64() else sorted(map(str, range(3000)))
+    labels += {"repeated": labels[:1500], "with a null": [None]}.get(order, [])
+    if order != "sorted":
+        rng.shuffle(labels)
+    picks = [None, *rng.integers(len(labels), size=rows).tolist()]
+    column = pa.DictionaryArray.from_arrays(pa.array(picks, pa.uint64()), pa.array(labels, kind))
+    data = bn.encode({"X": column} if rows else [{"X": column}, {"X": labels[:0]}, {"X": [7]}])
+    cells = [None if pick is None else labels[pick] for pick in picks] + [7] * (not rows)
+    assert [None if code < 0 else data.states["X"][code] for code in data.codes[:, 0]] == cells
+    assert list(data.states["X"]) == sorted(set(cells) - {None})
+
+
+@pytest.mark.parametrize("last", ["a", "\ud800", None, b"bytes"])
+def test_a_list_of_many_texts_may_end_in_anything(last):
+    cells = [*LABELS["thousands"], last]
+    assert decoded(code_column("X", cells)) == cells
 
 
 def tallies(counts):

@@ -22,8 +22,7 @@ from bncount.core.labels.spelling import (
 )
 from bncount.data.coding.binning import cells_in_bins
 from bncount.data.coding.coded import UNMET
-from bncount.data.coding.known import KnownLabels
-from bncount.data.coding.lookups import KnownCells, looked_up, picked
+from bncount.data.coding.known import KnownLabels, looked_up, picked
 
 _MOST_DOUBTS = 64
 _FEW_FRACTIONS, MOST_FRACTIONS = 2**10, 2**16
@@ -48,6 +47,24 @@ def code_of_fraction(known: KnownLabels, value: float | Decimal) -> int:
     )
 
 
+class _MetCells:
+    """The codes of cells, which are put in a dict only once a later batch asks for them."""
+
+    def __init__(self) -> None:
+        self._codes: dict[Label, int] = {}
+        self._noted: list[tuple[Sequence[Label], np.ndarray]] = []
+
+    def note(self, cells: Sequence[Label], codes: np.ndarray) -> None:
+        self._noted.append((cells, codes))
+
+    def codes(self) -> dict[Label, int]:
+        for cells, codes in self._noted:
+            pairs = zip(cells, codes.tolist(), strict=True)
+            self._codes.update(compress(pairs, (codes >= 0).tolist()))  # unknown ones would pile up
+        self._noted = []
+        return self._codes
+
+
 class CellRules:
     """Gives one variable's cells their codes. A cell may be text, a number or a gap."""
 
@@ -61,7 +78,7 @@ class CellRules:
 
     def __init__(self, known: KnownLabels) -> None:
         self._known = known
-        self._met: dict[tuple[Any, ...], KnownCells] = defaultdict(KnownCells)  # by dialect
+        self._met: dict[tuple[Any, ...], _MetCells] = defaultdict(_MetCells)  # by dialect
 
     def look_up(self, cells: Sequence[Any], dialect: Dialect) -> np.ndarray:
         """The code of each cell that was met before or lies in an interval; else `UNMET`."""

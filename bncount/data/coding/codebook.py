@@ -16,10 +16,9 @@ from bncount.core.labels.vocabulary import Vocabulary, is_chosen, settled, simpl
 from bncount.core.reindex import Move
 from bncount.data.coding.binning import code_binned
 from bncount.data.coding.cells import MOST_FRACTIONS, CellRules, code_of_fraction
-from bncount.data.coding.coded import MISSING, UNMET, Coded, Column, recoded
+from bncount.data.coding.coded import MISSING, SHORT_RANGE, UNMET, Coded, Column, recoded
 from bncount.data.coding.columns import Raw, code_column
-from bncount.data.coding.known import SHORT_RANGE, KnownLabels
-from bncount.data.coding.lookups import picked
+from bncount.data.coding.known import KnownLabels, picked
 from bncount.data.coding.number_cells import NumberCells
 from bncount.data.coding.unknown import UNKNOWN
 
@@ -90,13 +89,12 @@ class Codebook:
             return Column(coded.codes, -coded.low, None, coded.gaps)
 
         codes = known.look_up(labels) if dialect is None else self._rules().look_up(labels, dialect)
-        new: Any = (codes == UNMET).nonzero()[0]
+        new = (codes == UNMET).nonzero()[0]
         if len(new) and not takes_all:
-            new = coded.used(new if len(new) > SHORT_RANGE else new.tolist())
+            new = coded.used_among(new)
         if len(new) == len(labels):
             codes[:] = self._learn(labels, dialect, takes_all)
         elif len(new):
-            new = np.asarray(new)
             codes[new] = self._learn(picked(labels, new), dialect, takes_all)
         if self._cells:
             self._cells.refuse_measurements(self._rows)

@@ -13,10 +13,12 @@ from bncount.core.memory import scratch
 from bncount.core.reindex import Move
 
 PIECE = 2**17  # rows that stay in cache between two NumPy passes
-_HEAD = 4096
-_MOST_SEARCHES = 8
 MISSING = -1
 UNMET = -2  # in place of a code, for a label that no row has had
+SHORT_RANGE = 256  # of labels, which Python may look at one by one
+
+_HEAD = 4096
+_MOST_SEARCHES = 8
 _WORD_BYTES = 8
 _FEW_ROWS = 2**13
 
@@ -43,7 +45,7 @@ class Coded:
 
     def used(self, candidates: Sequence[int]) -> list[int]:
         """Those of the given positions in `labels` that some row has."""
-        if len(self.labels) <= 256:
+        if len(self.labels) <= SHORT_RANGE:
             # Most labels show in the first rows, and a search for a rare one runs at SIMD speed.
             head = self.codes[:_HEAD]  # `in` on bytes is memchr
             as_bytes = head.itemsize == 1 and 0 <= self.low <= 255 - len(self.labels)
@@ -51,14 +53,13 @@ class Coded:
             rare = [p for p in candidates if p + self.low not in early]
             if len(rare) <= _MOST_SEARCHES:
                 return [p for p in candidates if p not in rare or self._has(p)]
-        seen = np.zeros(len(self.labels) + 1, bool)  # -1 marks the extra slot
-        wanted = np.array(candidates, np.intp)
-        step = max(PIECE, len(wanted))
-        for start in range(0, len(self), step):
-            seen[np.subtract(self.codes[start : start + step], self.low, dtype=np.intp)] = True
-            if seen[wanted].all():
-                break
-        return wanted[seen[wanted]].tolist()
+        return self._marked(np.array(candidates, np.intp)).tolist()
+
+    def used_among(self, positions: np.ndarray) -> np.ndarray:
+        """The same from and to an array, which spares a long list."""
+        if len(self.labels) > SHORT_RANGE and isinstance(self.codes, np.ndarray):
+            return self._marked(positions)
+        return np.array(self.used(positions.tolist()), np.intp)
 
     def by_row(self, numbers: np.ndarray) -> np.ndarray:
         """Each row's number, given each label's. A missing cell gets NaN."""
@@ -68,6 +69,15 @@ class Coded:
         """How many rows have one of the labels at `positions`."""
         codes = self.codes if isinstance(self.codes, np.ndarray) else self.codes.values()
         return int(np.isin(np.asarray(codes), positions + self.low).sum())
+
+    def _marked(self, wanted: np.ndarray) -> np.ndarray:
+        seen = np.zeros(len(self.labels) + 1, bool)  # -1 marks the extra slot
+        step = max(PIECE, len(wanted))
+        for start in range(0, len(self), step):
+            seen[np.subtract(self.codes[start : start + step], self.low, dtype=np.intp)] = True
+            if seen[wanted].all():
+                break
+        return wanted[seen[wanted]]
 
     def _has(self, position: int) -> bool:
         pieces = (self.codes[start : start + PIECE] for start in range(0, len(self), PIECE))

@@ -7,6 +7,7 @@ already `Coded`.
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -15,17 +16,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bncount.core.errors import DataError
-from bncount.core.labels import Label, Name, plain
+from bncount.core.labels import Distinct, Label, Name, plain
 from bncount.core.memory import slices_of
-from bncount.data.coding.buffers import numbers_of
+from bncount.data.coding.buffers import number_array, numbers_of
 from bncount.data.coding.coded import PIECE, Coded, code_dtype, unsigned
 from bncount.data.coding.number_cells import NumberCells
-from bncount.data.coding.text import MANY_LABELS, code_texts
+from bncount.data.coding.ordering import MANY_LABELS, are_increasing, in_order
+from bncount.data.coding.text import code_texts
 
 Raw: TypeAlias = Any
 
 _SAMPLE_ROWS = 2**11
-_HASHED_BYTES = 2**23
+_HASHED_BYTES = 2**25
 _BYTE_TYPES = (pa.int8(), pa.uint8())
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
@@ -198,6 +200,9 @@ def _code_by_bytes(name: Name, values: np.ndarray) -> Coded:
 
 
 def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
+    if _are_many_texts(values):
+        with suppress(UnicodeEncodeError):  # Arrow holds no lone surrogate
+            return code_texts([pa.array(values, pa.large_string())], [()])[0]
     index: dict[Any, int] = defaultdict(itertools.count().__next__)
     try:
         codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
@@ -208,6 +213,13 @@ def _code_objects(name: Name, values: Sequence[Any]) -> Coded:
     if datetime in set(map(type, index)) and any(getattr(value, "fold", 0) for value in values):
         return _code_objects(name, list(map(plain, values)))  # the hour that comes twice is two
     return Coded(codes.astype(code_dtype(len(index))), list(index))
+
+
+def _are_many_texts(values: Sequence[Any]) -> bool:
+    """Arrow repays a copy of the text only where it has many labels to hash and sort."""
+    head = values[:_SAMPLE_ROWS] if len(values) > MANY_LABELS else ()
+    has_many = set(map(type, head)) == {str} and len(set(head)) > _SAMPLE_ROWS / 2
+    return has_many and set(map(type, values)) == {str}
 
 
 def _code_arrow(name: Name, column: Any) -> Coded:
@@ -245,14 +257,7 @@ def _without_runs(column: Any) -> Any:
 
 
 def _by_hashing(column: Any) -> Coded:
-    encoded = _in_one_piece(column.dictionary_encode())
-    indices, labels = encoded.indices, encoded.dictionary
-    if len(labels) > MANY_LABELS and pa.types.is_integer(labels.type):
-        # States end up sorted, and Arrow sorts and moves many labels far faster than Python.
-        order, ranks = pc.array_sort_indices(labels), np.empty(len(labels), np.int32)
-        ranks[np.asarray(order)] = np.arange(len(labels))
-        indices, labels = pa.array(ranks).take(indices), labels.take(order)
-    coded = from_indices(indices, _python_values(labels))
+    coded = from_dictionary(column.dictionary_encode())
     return coded.with_codes(coded.codes.astype(code_dtype(len(coded.labels)), copy=False))
 
 
@@ -265,19 +270,44 @@ def _python_values(array: Any) -> list[Any]:
     return list(np.asarray(array)) if array.type == pa.float32() else array.to_pylist()
 
 
-def from_dictionary(column: Any) -> Coded:
-    try:
-        column = _in_one_piece(column)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        # Arrow cannot merge dictionaries that hold a null, or outgrow their index type.
-        return _merged([from_dictionary(chunk) for chunk in column.chunks])
-    return from_indices(column.indices, _python_values(column.dictionary))
+def from_dictionary(column: Any, are_states: bool = False) -> Coded:
+    if isinstance(column, pa.ChunkedArray):
+        try:
+            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            # Arrow cannot merge dictionaries that hold a null, or outgrow their index type.
+            return _merged([from_dictionary(chunk, are_states) for chunk in column.chunks])
+    return from_indices(column.indices, column.dictionary, are_states)
 
 
-def _in_one_piece(column: Any) -> Any:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+def from_indices(indices: Any, labels: Any, are_states: bool = False) -> Coded:
+    """Both are Arrow's: some positions, and the labels that they point at."""
+    codes = numbers_of(indices.fill_null(0) if indices.null_count else indices)
+    if len(labels) > MANY_LABELS and not are_states and _can_sort(labels):
+        coded = _with_sorted_labels(codes, labels)
+    else:
+        coded = Coded(codes, _python_values(labels))
+    coded = _with_gaps(coded, np.asarray(indices.is_null())) if indices.null_count else coded
+    coded.are_states = are_states
+    return coded
+
+
+def _can_sort(labels: Any) -> bool:
+    return not labels.null_count and (
+        labels.type in _TEXT_TYPES or pa.types.is_integer(labels.type)
+    )
+
+
+def _with_sorted_labels(codes: np.ndarray, labels: Any) -> Coded:
+    labels = labels.cast(pa.large_string()) if labels.type in _TEXT_TYPES else labels
+    if len(codes) < len(labels):  # a slice keeps the dictionary of the whole table
+        used, codes = np.unique(codes, return_inverse=True)
+        labels = labels.take(number_array(used))
+    if not are_increasing(labels):
+        labels, places = in_order(labels)
+        codes = places[codes]
+    values = labels.to_pylist()
+    return Coded(codes, Distinct(values) if are_increasing(labels) else values)
 
 
 def _merged(parts: list[Coded]) -> Coded:
@@ -285,11 +315,5 @@ def _merged(parts: list[Coded]) -> Coded:
     lookups = [np.array([*map(index.__getitem__, part.labels), -1]) for part in parts]
     dtype = code_dtype(len(index))
     codes = [to.astype(dtype).take(part.codes) for to, part in zip(lookups, parts, strict=True)]
-    return Coded(np.concatenate(codes), list(index), gaps=any(part.gaps for part in parts))
-
-
-def from_indices(indices: Any, labels: Sequence[Label]) -> Coded:
-    """`indices` is an Arrow array of positions in `labels`."""
-    codes = numbers_of(indices.fill_null(0) if indices.null_count else indices)
-    coded = Coded(codes, labels)
-    return _with_gaps(coded, np.asarray(indices.is_null())) if indices.null_count else coded
+    gaps = any(part.gaps for part in parts)
+    return Coded(np.concatenate(codes), list(index), 0, gaps, parts[0].are_states)

@@ -2,23 +2,32 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import count, filterfalse
+from itertools import count, filterfalse, repeat
 from typing import Any
 
 import numpy as np
 
 from bncount.core.errors import DataError, Remedy, missing_cell_error, preview
-from bncount.core.labels import Label, LabelIndex, Name, OpenStates
+from bncount.core.labels import Distinct, Label, LabelIndex, Name, OpenStates
 from bncount.core.labels.interval_text import shows_intervals
 from bncount.core.labels.intervals import USE_BINS, Intervals, has_intervals, is_number
 from bncount.core.labels.spelling import Spelling, amount_in, number_in
-from bncount.data.coding.coded import MISSING, UNMET
-from bncount.data.coding.lookups import looked_up
+from bncount.data.coding.coded import MISSING, SHORT_RANGE, UNMET
 from bncount.data.coding.unknown import UnknownLabels
 
-SHORT_RANGE = 256
 _MOST_REMEMBERED = 2**8
 _AS_EDGES = Remedy("to bin it, fit with Bins(edges) or find_bins in states=", "bin it with --bins")
+
+
+def picked(labels: Sequence[Label], positions: np.ndarray) -> Sequence[Label]:
+    if type(labels) is range and labels.step == 1 and labels.stop < 2**63:
+        return Distinct((positions + labels.start).tolist())
+    kind = Distinct if type(labels) is Distinct else list
+    return kind(map(labels.__getitem__, positions.tolist()))
+
+
+def looked_up(labels: Sequence[Label], codes: dict[Label, int]) -> np.ndarray:
+    return np.fromiter(map(codes.get, labels, repeat(UNMET)), np.intp, len(labels))
 
 
 def _bins_among(labels: tuple[Label, ...]) -> Intervals | None:

@@ -1,21 +1,19 @@
 """Codes columns of Arrow text in tasks of even size: long ones in pieces, short ones together."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, count, pairwise, product
+from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bncount.core.labels import Distinct
 from bncount.core.memory import scratch, slices_of
 from bncount.core.parallel import core_count, parallel_map
-from bncount.data.coding.buffers import numbers_of, offsets_and_bytes, text_array
+from bncount.data.coding.buffers import numbers_of, text_array
 from bncount.data.coding.coded import MISSING, Coded, code_dtype
 from bncount.data.coding.guessing import code_text
-
-MANY_LABELS = 2**11
+from bncount.data.coding.ordering import are_increasing, in_order
 
 _SHORT_COLUMN = 2**14
 _SHORT_RANGE = 10
@@ -89,8 +87,7 @@ def _task_cells(cells: int) -> int:
 
 def _joined(parts: Sequence[Cells]) -> Cells:
     """The rows of all the parts, with their labels in order."""
-    many = sum(len(part.labels) for part in parts) > MANY_LABELS
-    labels, lookups = (_united_by_arrow if many else _united)([part.labels for part in parts])
+    labels, lookups = _united([part.labels for part in parts])
     gaps, dtype = any(part.gaps for part in parts), code_dtype(len(labels))
     if len(parts) == 1 and lookups[0] is None:
         return parts[0]
@@ -109,36 +106,15 @@ def _joined(parts: Sequence[Cells]) -> Cells:
 
 def _united(arrays: list[Any]) -> tuple[Any, list[Any]]:
     """All the labels in order, and where each array's go, or None if they stay in place."""
-    lists = [labels.to_pylist() for labels in arrays]
-    texts = sorted(set(chain.from_iterable(lists)))
-    code_of = dict(zip(texts, count())).__getitem__
-    lookups = [None if own == texts[: len(own)] else list(map(code_of, own)) for own in lists]
-    return arrays[0] if lists[0] == texts else text_array([*map(str.encode, texts)]), lookups
-
-
-def _united_by_arrow(arrays: list[Any]) -> tuple[Any, list[Any]]:
-    labels, codes = arrays[0], np.arange(len(arrays[0]))
-    if len(arrays) > 1:
-        found = pa.concat_arrays(arrays).dictionary_encode()
-        labels, codes = found.dictionary, numbers_of(found.indices)
-    order = _sorting_order(labels)
-    ranks = np.empty(len(order), np.int32)
-    ranks[order] = np.arange(len(order))
-    return labels.take(order), np.split(ranks[codes], list(accumulate(map(len, arrays[:-1]))))
-
-
-def _sorting_order(labels: Any) -> np.ndarray:
-    least, most = pc.min_max(labels.view(pa.large_binary())).as_py().values()
-    shared = next((i for i, byte in enumerate(least) if byte != most[i]), len(least))
-    offsets, text = offsets_and_bytes(labels)
-    padded = np.append(text, np.zeros(8, np.uint8))
-    words = np.ndarray(len(padded) - 7, ">u8", padded, strides=1)[offsets[:-1] + shared]
-    spare_bits = 8 * np.maximum(8 + shared - np.diff(offsets), 0).astype(np.uint64)
-    keys = words >> spare_bits << spare_bits
-    order = keys.argsort()
-    if np.diff(keys[order]).all():
-        return order
-    return order[numbers_of(pc.array_sort_indices(labels.take(order)))]
+    first, *others = arrays
+    if all(map(first.equals, others)) and are_increasing(first):  # as a guesser's are
+        return first, [None] * len(arrays)
+    if not others:
+        labels, places = in_order(first)
+        return labels, [places]
+    found = pa.concat_arrays(arrays).dictionary_encode()
+    labels, places = in_order(found.dictionary)
+    return labels, np.split(places[numbers_of(found.indices)], [*accumulate(map(len, arrays))][:-1])
 
 
 def _with_own_labels(codes: np.ndarray, labels: list[str]) -> list[Coded]:
@@ -148,10 +124,11 @@ def _with_own_labels(codes: np.ndarray, labels: list[str]) -> list[Coded]:
         ends = list(zip(codes, lows, highs, strict=True))
         if all(low >= 0 and high - low < _SHORT_RANGE for _, low, high in ends):
             return [Coded(own, Distinct(labels[low : high + 1]), low) for own, low, high in ends]
-    width = len(labels) + 1  # a column's first slot is for a null
+    # Each column has a run of slots: one for a null, and then one for each label.
+    width = len(labels) + 1
     firsts = width * np.arange(len(codes) + 1)
     slots = np.add(codes, firsts[:-1, None] + 1, out=scratch(codes.shape, np.intp))
-    if firsts[-1] <= 4 * codes.size:
+    if firsts[-1] <= 4 * codes.size:  # few enough to mark; else the used ones are found by sorting
         is_used = np.zeros(firsts[-1], bool)
         is_used[slots] = is_used[firsts[:-1]] = True
         used = places = is_used.nonzero()[0]

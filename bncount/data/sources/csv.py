@@ -4,6 +4,7 @@ import codecs
 import lzma
 import os
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from bncount.core.errors import DataError, Remedy
 from bncount.core.labels import Name
+from bncount.data.chunk import Chunk
 from bncount.data.sources.ahead import Part
 from bncount.data.sources.csv_blocks import BLOCK_BYTES, parse_rows
 from bncount.data.sources.csv_header import HeaderFinder
@@ -116,40 +118,42 @@ def csv_part(
     find_header: HeaderFinder,
     optional: Collection[Name],
 ) -> Part:
-    """Read the open `file`, which may lack the columns that are `optional`, and close it."""
-    steps = _steps(path, file, options, find_header, optional)
-    size = next(steps)  # the header is read in the caller's thread, which its warnings point at
-    return Part(steps, _BYTES_IN_PARSING * size if size and size <= BLOCK_BYTES else None)
+    """Read the header of the open `file` now, in the thread that its warnings should point at.
+
+    The file may lack the columns that are `optional`. It is closed after its last chunk.
+    """
+    file_bytes, is_pipe = max(path.stat().st_size, 1), not path.is_file()
+    with _decoding(options.encoding):
+        stream = _as_utf8(file, path.suffix.lower(), options.encoding)
+        head = stream.read(_HEAD_BYTES)
+        size = file_bytes if stream is file and not is_pipe else None  # of the text, if known
+        size = len(head) if len(head) < _HEAD_BYTES else size
+        head = head.removeprefix(codecs.BOM_UTF8)
+        header = find_header(head, optional, options.delimiter, options.names)
+    if options.na_values is not None:
+        header = replace(header, na_values=options.na_values)
+
+    def chunks(start: bytes) -> Iterator[Chunk]:
+        with file, stream, _decoding(options.encoding):
+            for chunk in parse_rows(start, stream, size, header):
+                yield replace(chunk, done=None if is_pipe else file.tell() / file_bytes)
+
+    memory = _BYTES_IN_PARSING * size if size and size <= BLOCK_BYTES else None
+    return Part(chunks(head[header.length :]), memory)
 
 
-def _steps(
-    path: Location,
-    file: IO[bytes],
-    options: CsvScan,
-    find_header: HeaderFinder,
-    optional: Collection[Name],
-) -> Iterator[Any]:
-    """Yield the size of the text, if that is known, once the header is read; and then chunks."""
-    size, is_pipe = max(path.stat().st_size, 1), not path.is_file()
-    with file, _as_utf8(file, path.suffix.lower(), options.encoding) as stream:
-        try:
-            head = stream.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
-            header = find_header(head, optional, options.delimiter, options.names)
-            known = size if stream is file and not is_pipe else None
-            known = len(head) if len(head) < _HEAD_BYTES - len(codecs.BOM_UTF8) else known
-            yield known
-            for chunk in parse_rows(
-                head[header.length :], stream, known, header, options.na_values
-            ):
-                yield replace(chunk, done=None if is_pipe else file.tell() / size)
-        except UnicodeError as error:
-            raise DataError(
-                f"the text is not {options.encoding} ({error})",
-                Remedy(
-                    "give its encoding, as in scan_csv(path, encoding='cp1252'), or utf-16",
-                    "give its encoding, as in --encoding cp1252, or utf-16",
-                ),
-            ) from None
+@contextmanager
+def _decoding(encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise DataError(
+            f"the text is not {encoding} ({error})",
+            Remedy(
+                "give its encoding, as in scan_csv(path, encoding='cp1252'), or utf-16",
+                "give its encoding, as in --encoding cp1252, or utf-16",
+            ),
+        ) from None
 
 
 def _as_utf8(file: IO[bytes], suffix: str, encoding: str) -> Any:

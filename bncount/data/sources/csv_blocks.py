@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from bncount.core.parallel import core_count, parallel_map
 from bncount.data.chunk import Chunk
 from bncount.data.coding.guessing import MOST_EXPECTED
 from bncount.data.coding.number_cells import joined_cells
-from bncount.data.coding.text import as_columns, code_cells, step_cells
-from bncount.data.sources.csv_cells import Block, dialect_of, parse_block
+from bncount.data.coding.text import as_columns, step_cells
+from bncount.data.sources.csv_cells import Block, parse_block
 from bncount.data.sources.csv_header import Header
 
 BLOCK_BYTES = 2**23
@@ -26,27 +25,23 @@ _LONGEST_QUOTE = 2**26
 
 
 def parse_rows(
-    start: bytes,
-    stream: IO[bytes],
-    size: int | None,
-    header: Header,
-    na_values: frozenset[str] | None,
+    start: bytes, stream: IO[bytes], size: int | None, header: Header
 ) -> Iterator[Chunk]:
     """Parse `start`, which follows the header, and then the rest of `stream`, of about `size`."""
     held: list[Block] = []
     rows = held_bytes = 0
     swallowed: list[str] = []
-    for block in _parsed_blocks(start, stream, size, header, na_values):
-        differs = held and block.numbers.keys() != held[0].numbers.keys()
-        if rows >= _JOINED_ROWS or held_bytes >= _JOINED_BYTES or differs:
-            yield _joined(held, header, na_values)
+    for block in _parsed_blocks(start, stream, size, header):
+        has_other_measurements = held and block.numbers.keys() != held[0].numbers.keys()
+        if rows >= _JOINED_ROWS or held_bytes >= _JOINED_BYTES or has_other_measurements:
+            yield _joined(held, header)
             held, rows, held_bytes = [], 0, 0
         held.append(block)
         rows += block.cells.codes.shape[1]
         held_bytes += block.cells.codes.nbytes + block.cells.labels.get_total_buffer_size()
         held_bytes += sum(own.cells.nbytes for own in block.numbers.values())
         swallowed = swallowed or block.swallowed
-    yield _joined(held, header, na_values)
+    yield _joined(held, header)
     if swallowed:
         warn_of_data(
             f"the cell {swallowed[0][:80]!r} may be rows between two stray quotes, which are not"
@@ -55,13 +50,13 @@ def parse_rows(
         )
 
 
-def _joined(blocks: list[Block], header: Header, na_values: frozenset[str] | None) -> Chunk:
+def _joined(blocks: list[Block], header: Header) -> Chunk:
     """Each column of a chunk has a fixed cost, so a chunk has the rows of many blocks."""
     lengths = [block.cells.codes.shape[1] for block in blocks]
     coded: list[Any] = as_columns([block.cells for block in blocks]) if header.positions else []
     quoted = [block.quoted for block in blocks if block.quoted]
     for column, i in zip(coded, header.positions.values(), strict=True):
-        column.dialect = dialect_of(header, na_values, i, *(own[i] for own in quoted))
+        column.dialect = header.dialect(i, (own[i] for own in quoted))
     for place in blocks[0].numbers:
         coded[place] = joined_cells([b.numbers[place] for b in blocks], coded[place].dialect)
     chunk = Chunk(dict(zip(header.positions, coded, strict=True)), sum(lengths))
@@ -75,23 +70,14 @@ def _joined(blocks: list[Block], header: Header, na_values: frozenset[str] | Non
 
 
 def _parsed_blocks(
-    start: bytes,
-    stream: IO[bytes],
-    size: int | None,
-    header: Header,
-    na_values: frozenset[str] | None,
+    start: bytes, stream: IO[bytes], size: int | None, header: Header
 ) -> Iterator[Block]:
     expected: list[str] = []  # the labels of the latest block, if they are few
     step = step_cells()
 
     def attempt(pieces: list[Any]) -> tuple[list[Any], Any]:
         try:
-            return pieces, parse_block(
-                b"".join([*pieces, b"\n"]),
-                header,
-                na_values,
-                partial(code_cells, expected=expected, step=step),
-            )
+            return pieces, parse_block(b"".join([*pieces, b"\n"]), header, expected, step)
         except DataError as error:
             return pieces, error
 
@@ -101,7 +87,8 @@ def _parsed_blocks(
         count = math.ceil(size / block_bytes / core_count()) * core_count()
         block_bytes = min(max(size // count, scale * _LEAST_BYTES), block_bytes)
     blocks = _blocks(start, stream, block_bytes)
-    # A block is parsed on the guess that it begins a row. The block before it settles that.
+    # A block is parsed on the guess that it begins a row. If the block before it ends inside
+    # a quote, the guess was wrong, and the two are parsed again as one.
     unfinished: list[Any] = []
     for block, result in parallel_map(attempt, blocks, size is None or size > block_bytes):
         if unfinished:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.csv as pacsv
 
 from bncount.core.errors import DataError, Remedy, preview
-from bncount.core.labels.spelling import NA_VALUES, Dialect
+from bncount.core.labels.spelling import NA_VALUES
 from bncount.data.coding.buffers import offsets_and_bytes
 from bncount.data.coding.number_cells import NumberCells, set_aside
-from bncount.data.coding.text import MANY_LABELS, Cells, code_cells, step_cells
+from bncount.data.coding.ordering import MANY_LABELS
+from bncount.data.coding.text import Cells, code_cells, step_cells
 from bncount.data.sources import csv_quotes as quotes
 from bncount.data.sources.csv_header import Header
 
@@ -30,21 +31,12 @@ class Block(NamedTuple):
     numbers: dict[int, NumberCells]  # by place among the columns that are read
 
 
-def dialect_of(
-    header: Header, na_values: frozenset[str] | None, position: int, *quoted: frozenset[str]
-) -> Dialect:
-    gaps = NA_VALUES if na_values is None else na_values
-    neighbours = position, header.width - 1 - position
-    return Dialect(gaps, header.delimiter, neighbours, frozenset().union(*quoted))
-
-
-def parse_block(
-    block: bytes, header: Header, na_values: frozenset[str] | None, code: Callable[[Any], Cells]
-) -> Block | None:
-    """Return None if a quote is still open."""
+def parse_block(block: bytes, header: Header, expected: Sequence[str], step: int) -> Block | None:
+    """Return None if a quote is still open. `expected` and `step` are as for `code_cells`."""
     mark, width, positions = header.delimiter, header.width, header.positions
     swallowed: list[str] = []
     spaced = [quotes.SPACED] * (mark != " ")
+    # The usual block has no such cell, which one search shows.
     is_odd = quotes.has_cell(block, mark, *spaced, quotes.SEVERAL_LINES, quotes.QUOTED_NA)
     if is_odd and spaced and quotes.has_cell(block, mark, *spaced):
         block = quotes.without_spaces_before_quotes(block, mark)
@@ -55,18 +47,17 @@ def parse_block(
         return None
     table = _table(block, header, range(width) if has_lines else positions.values())
     for i in sorted({*range(width)} - {*positions.values()}) if has_lines else ():
-        swallowed += quotes.swallowed_rows(table[str(i)], dialect_of(header, na_values, i))
+        swallowed += quotes.swallowed_rows(table[str(i)], header.dialect(i))
 
     wanted = (
         [table[str(i)] for i in positions.values()] if has_lines and positions else table.columns
     )
-    gaps = NA_VALUES if na_values is None else na_values
-    numbers = set_aside(wanted, block, gaps) if positions else {}
-    cells = code(wanted)
+    numbers = set_aside(wanted, block, header.gaps) if positions else {}
+    cells = code_cells(wanted, expected, step)
     if not positions:  # Arrow then reads every column
         cells = cells._replace(codes=cells.codes[:0])
     quoted = {}
-    if is_odd and na_values is None and quotes.has_cell(block, mark, quotes.QUOTED_NA):
+    if is_odd and header.na_values is None and quotes.has_cell(block, mark, quotes.QUOTED_NA):
         marked = _table(block, header, positions.values(), bare_nulls=NA_VALUES)
         for i in positions.values():
             quoted[i] = NA_VALUES.intersection(marked[str(i)].unique().to_pylist()) - {""}

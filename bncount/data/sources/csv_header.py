@@ -4,7 +4,7 @@ import codecs
 import csv
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from bncount.core.errors import DataError, Remedy, preview, warn_of_data
 from bncount.core.labels import Name
 from bncount.core.labels.escapes import escaped
+from bncount.core.labels.spelling import NA_VALUES, Dialect
 from bncount.data.wanted import AnyOf, Names, absent_columns_error, find_columns
 
 _DELIMITERS = ",;\t|"
@@ -23,11 +24,22 @@ _SPACED_BY_R = re.compile(rb'"[^"\n]*"( "|\r?\n"[^"\n]*" ["\w-])')
 
 @dataclass(frozen=True)
 class Header:
+    """How to read the rows of one file."""
+
     delimiter: str
     width: int  # cells in each row of data
     positions: dict[Name, int]  # of the wanted columns
     cells: list[str]  # of the header line, if there is one
     length: int  # bytes before the data
+    na_values: frozenset[str] | None = None  # the user's own, if any
+
+    @property
+    def gaps(self) -> frozenset[str]:
+        return NA_VALUES if self.na_values is None else self.na_values
+
+    def dialect(self, position: int, quoted: Iterable[frozenset[str]] = ()) -> Dialect:
+        neighbours = position, self.width - 1 - position
+        return Dialect(self.gaps, self.delimiter, neighbours, frozenset().union(*quoted))
 
 
 class _Row(NamedTuple):

@@ -3,10 +3,11 @@
 import lzma
 import os
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from bncount.data.sources.csv_header import HeaderFinder
 from bncount.data.sources.fetching import fetch_map
 from bncount.data.sources.folders import find_all, is_parquet, partition, suffix
 from bncount.data.sources.locations import Location, ObjectPath, locate
-from bncount.data.sources.parquet import parquet_parts
+from bncount.data.sources.parquet import ParquetReader
 from bncount.data.sources.stores import StoreError
 from bncount.data.wanted import Names
 
@@ -65,15 +66,19 @@ def file_chunks(sources: Sequence[Stored], names: Names) -> Iterator[Chunk]:
                 " such as '[!_.]*.csv'",
             )
     is_remote = is_in_a_store(scans[0])
-    with closing(_parts(files, names, is_remote)) as parts:
+    # Files are opened ahead of their turn, so an error in one must close the others.
+    with ExitStack() as streams, closing(_parts(files, names, is_remote, streams)) as parts:
         yield from (fetch_ahead if is_remote else read_ahead)(parts)
 
 
-def _parts(files: list[_File], names: Names, is_remote: bool) -> Generator[Part, None, None]:
+def _parts(
+    files: list[_File], names: Names, is_remote: bool, streams: ExitStack
+) -> Generator[Part, None, None]:
     sizes = [max(file.path.stat().st_size, 1) for file in files]
     total, find_header = sum(sizes), HeaderFinder(names)
 
     def placed(chunks: Iterator[Chunk], file: _File, before: int, size: int) -> Iterator[Chunk]:
+        """Give the chunks their hive columns, their file's name, and their share of all bytes."""
         with _reading(file.path):
             for chunk in chunks:
                 for name, text in file.hive.items():
@@ -86,7 +91,8 @@ def _parts(files: list[_File], names: Names, is_remote: bool) -> Generator[Part,
     mapped: Any = fetch_map if is_remote else map
     opened = mapped(partial(_open, names), files)
     for file, own, size, end in zip(files, opened, sizes, accumulate(sizes), strict=True):
-        if not isinstance(own, list):  # a CSV file's header is read in the caller's thread
+        if not isinstance(own, list):
+            streams.enter_context(own)
             with _reading(file.path):
                 own = [csv_part(file.path, own, file.options, find_header, file.hive)]
         for part in own:
@@ -105,8 +111,21 @@ def _open(names: Names, file: _File) -> list[Part] | IO[bytes]:
         if not is_parquet(path):
             return path.open("rb")
         if isinstance(path, ObjectPath):
-            return parquet_parts(path.store.open(path.parts), names, file.hive, is_remote=True)
-        return parquet_parts(path, names, file.hive)
+            source = path.store.open(path.parts)
+            check = partial(path.store.check_unchanged, path.parts, source)
+        else:
+            source, check = path, partial(_check_unchanged, path, _version(path))
+        return ParquetReader(source, names, file.hive).parts(check)
+
+
+def _version(path: Path) -> object:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _check_unchanged(path: Path, version: object) -> None:
+    if _version(path) != version:
+        raise DataError("the file was replaced while it was being read", "read it again")
 
 
 @contextmanager

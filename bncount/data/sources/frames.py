@@ -113,14 +113,10 @@ def _polars_column(series: Any) -> Raw:
         # Its export to Arrow is slow. Its codes are process-wide, so labels may be unused.
         codes = series.to_physical()
         if (highest := codes.max() or 0) < len(series):
-            labels = series.dtype.categories.to_series()[: highest + 1].to_list()
-            return from_indices(pa.chunked_array(codes), labels)
+            labels = series.dtype.categories.to_series()[: highest + 1]
+            return from_indices(pa.chunked_array(codes), pa.chunked_array(labels).combine_chunks())
     column = pa.chunked_array(series)
-    if kind is not polars.Enum:
-        return column
-    coded = from_dictionary(column)
-    coded.are_states = True
-    return coded
+    return from_dictionary(column, are_states=True) if kind is polars.Enum else column
 
 
 def arrow_chunk(table: Any, names: Names) -> Chunk:

@@ -1,6 +1,6 @@
 """Parquet files."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,10 +12,8 @@ from bncount.core.errors import DataError
 from bncount.core.labels import Name
 from bncount.core.memory import cell_bytes, rows_per_copy
 from bncount.data.chunk import Chunk
-from bncount.data.coding.buffers import numbers_of
-from bncount.data.coding.coded import MISSING
 from bncount.data.coding.columns import Raw, from_dictionary
-from bncount.data.coding.text import MANY_LABELS, Cells, as_columns
+from bncount.data.coding.ordering import MANY_LABELS
 from bncount.data.sources.ahead import Part
 from bncount.data.sources.arrow_columns import range_index, visible_columns
 from bncount.data.wanted import AnyOf, Names, find_columns
@@ -32,95 +30,114 @@ def parquet_chunks(
     source: IO[bytes], names: Names, groups: list[int] | None, in_task: bool
 ) -> Iterator[Chunk]:
     """Read some row `groups`. A cluster's task does so on one thread, and in few requests."""
-    for part in parquet_parts(source, names, (), groups, in_task):
+    for part in ParquetReader(source, names, (), groups, in_task).parts(lambda: None):
         yield from part.chunks
 
 
-def parquet_parts(
-    source: Path | IO[bytes],
-    names: Names,
-    optional: Collection[Name],
-    groups: list[int] | None = None,
-    in_task: bool = False,
-    is_remote: bool = False,
-) -> list[Part]:
-    """A part for each run of row groups. The file may lack those `names` that are `optional`."""
-    with pq.ParquetFile(source) as file:
-        metadata, schema = file.metadata, file.schema_arrow
-    parts = {i: metadata.row_group(i) for i in groups or range(metadata.num_row_groups)}
-    total = sum(part.num_rows for part in parts.values())
-    if not groups and metadata.num_rows not in (0, total):  # some writers leave it at 0
-        raise _lost_rows_error(total, metadata.num_rows)
-    ranges = range_index(schema, names, total)
-    ranges = {name: labels for name, labels in ranges.items() if name not in optional}
-    present = [*schema.names, *ranges]
-    if names is None:
-        names = visible_columns(schema, None)
-    elif isinstance(names, AnyOf):
-        visible = visible_columns(schema, list(map(str, names)))
-        names = names.among([*visible, *ranges, *map(str, optional)], str)
-    by_text = {str(name): name for name in names}
-    positions = find_columns(present, list(by_text), optional)
-    fields = {str(name): schema.field(i) for name, i in positions.items() if name not in ranges}
+class ParquetReader:
+    """Reads the footer of a file, which may lack those `names` that are `optional`."""
 
-    leaves = {column.path: i for i, column in enumerate(metadata.schema)}
+    def __init__(
+        self,
+        source: Path | IO[bytes],
+        names: Names,
+        optional: Collection[Name],
+        groups: list[int] | None = None,
+        in_task: bool = False,
+    ) -> None:
+        with pq.ParquetFile(source) as file:
+            metadata, schema = file.metadata, file.schema_arrow
+        self._source, self._metadata = source, metadata
+        self._groups = {i: metadata.row_group(i) for i in groups or range(metadata.num_row_groups)}
+        self._rows = sum(group.num_rows for group in self._groups.values())
+        if not groups and metadata.num_rows not in (0, self._rows):  # some writers leave it at 0
+            raise _lost_rows_error(self._rows, metadata.num_rows)
 
-    def encodings(name: str) -> set[tuple[str, ...]]:
-        return {part.column(leaves[name]).encodings for part in parts.values()}
+        ranges = range_index(schema, names, self._rows)
+        ranges = {name: labels for name, labels in ranges.items() if name not in optional}
+        if names is None:
+            names = visible_columns(schema, None)
+        elif isinstance(names, AnyOf):
+            visible = visible_columns(schema, list(map(str, names)))
+            names = names.among([*visible, *ranges, *map(str, optional)], str)
+        by_text = {str(name): name for name in names}
+        positions = find_columns([*schema.names, *ranges], list(by_text), optional)
+        self._names = {text: name for text, name in by_text.items() if text in positions}
+        self._ranges = {name: labels for name, labels in ranges.items() if name in positions}
+        fields = {name: schema.field(positions[name]) for name in self._names if name not in ranges}
+        self._stored = list(fields)
 
-    text = [name for name, field in fields.items() if field.type in _TEXT]
-    text = [name for name in text if all(map(_DELTAS.isdisjoint, encodings(name)))]
-    # Without a stored dictionary, the categories are lost.
-    states = _categoricals(fields, schema.pandas_metadata or {})
-    states = [name for name in states if not any(map(_DICTIONARIES.isdisjoint, encodings(name)))]
-    other_text = set(text).difference(states)
-    times = [name for name, field in fields.items() if pa.types.is_timestamp(field.type)]
-    int96 = [name for name in times if metadata.schema[leaves[name]].physical_type == "INT96"]
-    row_bytes = sum(cell_bytes(field.type, _INDEX_BYTES) for field in fields.values())
+        leaves = {column.path: i for i, column in enumerate(metadata.schema)}
 
-    batch_rows = min(rows_per_copy(row_bytes), _MOST_ROWS)
+        def encodings(name: str) -> set[tuple[str, ...]]:
+            return {group.column(leaves[name]).encodings for group in self._groups.values()}
 
-    def batches(run: list[int], columns: list[str], **options: Any) -> Iterator[Any]:
+        text = [name for name, field in fields.items() if field.type in _TEXT]
+        self._text = [name for name in text if all(map(_DELTAS.isdisjoint, encodings(name)))]
+        self._categoricals = [
+            name
+            for name in _categoricals(fields, schema.pandas_metadata or {})
+            # Without a stored dictionary, the categories are lost.
+            if not any(map(_DICTIONARIES.isdisjoint, encodings(name)))
+        ]
+        times = [name for name, field in fields.items() if pa.types.is_timestamp(field.type)]
+        self._int96 = [n for n in times if metadata.schema[leaves[n]].physical_type == "INT96"]
+        self._row_bytes = sum(cell_bytes(field.type, _INDEX_BYTES) for field in fields.values())
+        self._batch_rows = min(rows_per_copy(self._row_bytes), _MOST_ROWS)
+        self._threads_pay = not in_task and self._rows * self._row_bytes > _THREADED_BYTES
+
+    def parts(self, check_unchanged: Callable[[], None]) -> list[Part]:
+        """A part for each run of row groups.
+
+        The footer may well fit a newer file of the same name, so each part ends with the check.
+        """
+        lengths = {i: group.num_rows for i, group in self._groups.items()}
+        return [
+            Part(
+                self._chunks(run, start, stop, check_unchanged),
+                self._row_bytes * min(stop - start, self._batch_rows),
+            )
+            for run, start, stop in _runs(lengths, self._batch_rows)
+        ]
+
+    def _batches(self, run: list[int], columns: list[str], **options: Any) -> Iterator[Any]:
         with pq.ParquetFile(
-            source,
-            metadata=metadata,
-            pre_buffer=in_task or is_remote,  # one request for neighbouring columns
+            self._source,
+            metadata=self._metadata,
+            pre_buffer=not isinstance(self._source, Path),  # one request for neighbouring columns
             buffer_size=2**20,
             page_checksum_verification=True,
             **options,
         ) as file:
-            threads_pay = not in_task and total * row_bytes > _THREADED_BYTES
-            yield from file.iter_batches(batch_rows, run, columns, use_threads=threads_pay)
+            yield from file.iter_batches(self._batch_rows, run, columns, self._threads_pay)
 
-    def chunks(run: list[int], rows: int, stop: int) -> Iterator[Chunk]:
-        micros = {name: pa.array([], pa.timestamp("us")) for name in int96}
-        in_micros = {name: batches(run, [name], coerce_int96_timestamp_unit="us") for name in int96}
-        for batch in batches(run, list(fields), read_dictionary=text):
+    def _chunks(
+        self, run: list[int], row: int, stop: int, check_unchanged: Callable[[], None]
+    ) -> Iterator[Chunk]:
+        micros = {name: pa.array([], pa.timestamp("us")) for name in self._int96}
+        in_micros = {n: self._batches(run, [n], coerce_int96_timestamp_unit="us") for n in micros}
+        for batch in self._batches(run, self._stored, read_dictionary=self._text):
             columns: dict[str, Raw] = dict(zip(batch.schema.names, batch.columns, strict=True))
-            for name in states:
-                columns[name] = from_dictionary(columns[name])
-                columns[name].are_states = True
-            for name in other_text:
-                columns[name] = _sorted_if_many(columns[name])
-            for name in int96:
+            for name in self._categoricals:
+                columns[name] = from_dictionary(columns[name], are_states=True)
+            for name in self._text:
+                if len(columns[name].dictionary) > MANY_LABELS:  # slow, so done on this thread
+                    columns[name] = from_dictionary(columns[name])
+            for name in self._int96:
                 while len(micros[name]) < len(batch):  # the two readers may cut their batches apart
                     micros[name] = pa.concat_arrays([micros[name], next(in_micros[name])[0]])
                 columns[name] = _int96_times(columns[name], micros[name][: len(batch)])
                 micros[name] = micros[name][len(batch) :]
-            for name in ranges.keys() & positions:
-                labels = ranges[name][rows : rows + len(batch)]
-                columns[name] = np.arange(labels.start, labels.stop, labels.step)
-            rows += len(batch)
-            named = {by_text[name]: columns[name] for name in map(str, positions)}
-            yield Chunk(named, len(batch), done=rows / max(total, 1))
-        if rows != stop:
-            raise _lost_rows_error(total - stop + rows, total)
-
-    runs = _runs({i: part.num_rows for i, part in parts.items()}, batch_rows)
-    return [
-        Part(chunks(run, start, stop), row_bytes * min(stop - start, batch_rows))
-        for run, start, stop in runs
-    ]
+            for name, labels in self._ranges.items():
+                own = labels[row : row + len(batch)]
+                columns[name] = np.arange(own.start, own.stop, own.step)
+            row += len(batch)
+            if row == stop:  # before the yield, as the thread that reads ahead stops there
+                check_unchanged()
+            named = {name: columns[text] for text, name in self._names.items()}
+            yield Chunk(named, len(batch), done=row / max(self._rows, 1))
+        if row != stop:
+            raise _lost_rows_error(self._rows - stop + row, self._rows)
 
 
 def _runs(lengths: dict[int, int], most: int) -> Iterator[tuple[list[int], int, int]]:
@@ -139,16 +156,6 @@ def _runs(lengths: dict[int, int], most: int) -> Iterator[tuple[list[int], int, 
 
 def _lost_rows_error(read: int, total: int) -> DataError:
     return DataError(f"only {read:,} of its {total:,} rows could be read")
-
-
-def _sorted_if_many(column: Any) -> Raw:
-    """States end up sorted, which is far faster while the labels are still Arrow's."""
-    labels = column.dictionary
-    if len(labels) <= MANY_LABELS or labels.type == pa.binary():
-        return column
-    codes = numbers_of(column.indices.fill_null(MISSING))
-    cells = Cells(codes[None], labels.cast(pa.large_string()), column.null_count > 0)
-    return as_columns([cells])[0]
 
 
 def _categoricals(fields: dict[str, Any], pandas: dict[str, Any]) -> list[str]:

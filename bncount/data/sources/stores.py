@@ -141,6 +141,11 @@ class Store:
         """A value that changes when the object does."""
         return _version(self.open(parts))
 
+    def check_unchanged(self, parts: Parts, file: Any) -> None:
+        """Each read of the open `file` is a request, which gets whatever has the name by then."""
+        if self.version(parts) != _version(file):
+            raise self._failure("read", parts, "it was replaced while it was being read")
+
     def blocks(self, parts: Parts) -> Generator[bytes, None, None]:
         """The object's bytes. After the first block, several are fetched at once."""
         file = self.open(parts)
@@ -154,17 +159,13 @@ class Store:
                 raise self._failure("read", parts, "the store sent too few bytes")
             return content
 
-        def check() -> None:
-            if self.version(parts) != _version(file):
-                raise self._failure("read", parts, "it was replaced while it was being read")
-
         first = block(0)
         if size > _BLOCK_BYTES:
             yield first
             yield from fetch_map(block, range(_BLOCK_BYTES, size, _BLOCK_BYTES), lambda _: 2)
-            check()
+            self.check_unchanged(parts, file)
         else:  # so that the thread which opens a small object makes all its requests
-            check()
+            self.check_unchanged(parts, file)
             yield first
 
     def upload(self, parts: Parts, file: IO[bytes]) -> None:
