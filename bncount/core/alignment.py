@@ -21,8 +21,10 @@ Vocabularies: TypeAlias = Mapping[Name, Vocabulary]
 
 
 class Alignment:
-    """A *vector* here has all that adds up: the `held` cells, those that any part lists in each
-    sparse table, and then the number of rows.
+    """One layout for the counts of all the parts, so that they can be added as vectors.
+
+    A *vector* has the cells of the full tables, then those that any part lists in each sparse
+    table, and last the number of rows.
     """
 
     def __init__(

@@ -55,7 +55,7 @@ class BatchReader:
         self._data, self._reading = data, reading
         self.codebooks: list[Codebook] = []
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Generator[Batch, None, None]:
         with closing(self.uncoded()) as parts:
             for chunk, weights in parts:
                 yield self.batch(chunk, self.codebooks, weights)
@@ -82,10 +82,8 @@ class BatchReader:
                         _check_same_columns(chunk, [book.name for book in self.codebooks])
                 parts = _parts(chunk, reading.weights is not None, is_first=not rows)
                 for part in parts:
-                    yield (
-                        chunk[part] if len(parts) > 1 else chunk,
-                        None if weights is None else weights[part],
-                    )
+                    own = chunk[part] if len(parts) > 1 else chunk
+                    yield own, None if weights is None else weights[part]
                     rows += part.stop - part.start
                     share = chunk.done and done + (chunk.done - done) * part.stop / chunk.rows
                     progress.update(rows, share)
@@ -146,13 +144,7 @@ class BatchReader:
             else:
                 chunk = owned(chunk) if chunk.borrowed else chunk
                 weights = None if weights is None else checked_weights_on(chunk.device, weights)
-                coded = code_on_device(
-                    {
-                        b.name: binned_on_device(chunk.columns[b.name], b.bins, b.labels)
-                        for b in books
-                    }
-                )
-                columns = [book.admit(coded[book.name]) for book in books]
+                columns = _admit_on_device(chunk, books)
         sizes = tuple(len(book.labels) for book in books)
         return Batch(chunk.rows, columns, sizes, weights, chunk.origin, chunk.device)
 
@@ -164,6 +156,12 @@ def _check_same_columns(chunk: Chunk, names: list[Name]) -> None:
             f"earlier rows lack the columns {preview(spare)}",
             "give every file or batch the same columns",
         )
+
+
+def _admit_on_device(chunk: Chunk, books: list[Codebook]) -> list[Column]:
+    binned = {b.name: binned_on_device(chunk.columns[b.name], b.bins, b.labels) for b in books}
+    coded = code_on_device(binned)
+    return [book.admit(coded[book.name]) for book in books]
 
 
 def _admit_on_host(chunk: Chunk, books: list[Codebook]) -> list[Column]:
@@ -186,6 +184,7 @@ def _admit_on_host(chunk: Chunk, books: list[Codebook]) -> list[Column]:
 
 
 def _parts(chunk: Chunk, weighted: bool, is_first: bool) -> list[slice]:
+    """The rows of each batch."""
     if chunk.device is not None:
         return slices_of(chunk.rows, _MOST_DEVICE_ROWS)
     most = min(max(_CELLS_PER_CORE // max(len(chunk.columns), 1), 1), _ROWS_PER_CORE) * core_count()

@@ -38,7 +38,7 @@ class AnyOf(list[Name]):
         super().__init__(names)
         self.known, self.ignored, self._hidden, self._remedy = known, ignored, hidden, remedy
         self._checked: Sequence[Name] = ()  # a stream's chunks repeat their columns
-        self._strangers: dict[Name, list[Name]] = {}  # that each absent name was met beside
+        self._strangers: dict[Name, list[Name]] = {}  # the unknown columns beside an absent one
 
     def among(
         self, present: Sequence[Name], spell: Callable[[Name], Name] = lambda name: name
@@ -99,11 +99,12 @@ class AllBut(AnyOf):
         found = super().among(present, spell)
         if len(found) == len(self):
             return found
-        absent = sorted(set(self).difference(found, self._hidden), key=self.index)
+        settled = {*found, *self._hidden}
+        absent = [name for name in self if name not in settled]
         if needed := [name for name in absent if name not in self.optional]:
             cause = f"the data has no column {needed[0]!r}; its columns are {preview(present)}"
             raise DataError(cause, *[_DECLARE_IT] * (self._remedy == _HIDE_IT), absent=needed)
-        # Giving only some nodes' states means little for one that has a column of nearly its name.
+        # A name that is meant to be absent is still refused beside a column that nearly has it.
         self.check_absent(
             name
             for name in absent
@@ -113,6 +114,7 @@ class AllBut(AnyOf):
 
 
 def _is_misspelt(name: Name, strangers: Sequence[Name]) -> bool:
+    """Names that differ in their digits, as x1 and x2 do, are different variables."""
     close = closest(name, strangers)
     return close is not None and _digits(close) == _digits(name)
 

@@ -3,7 +3,8 @@
 | file | answers |
 |---|---|
 | `values` | What is a label, and what is a missing cell? |
-| `spelling`, `escapes`, `intervals` | Which value does a text stand for? |
+| `spelling`, `escapes`, `interval_text` | Which value does a text stand for? |
+| `intervals` | Which interval does a number lie in? |
 | `bins` | Which intervals do some edges make? |
 | `matching` | Which of some given states does a value mean? |
 | `settling` | Which of a column's values are the same label? |

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
+from itertools import tee
 from typing import Any, NamedTuple
 
 from bncount.core.errors import Remedy, preview, warn_of_data
@@ -30,7 +31,7 @@ _MAKE_IT_MISSING = Remedy(
 
 class Doubt(NamedTuple):
     labels: tuple[Label, ...]
-    cause: str  # ends the sentence "column 'x' has the labels [...], which ..."
+    cause: str  # ends the sentence "column 'x' has [...], which ..."
     remedy: str | Remedy  # other than to declare the states, which settles any doubt
 
 
@@ -72,11 +73,8 @@ def doubts_of_texts(texts: Sequence[str], states: int) -> Iterator[Doubt]:
 def doubt_of_cell(cell: str, dialect: Dialect) -> Doubt | None:
     """Judge a cell of a CSV file by how it was quoted."""
     if cell in dialect.quoted:
-        return Doubt(
-            (cell,),
-            "is taken for a missing cell, though it is in quotes",
-            _MAKE_IT_MISSING,
-        )
+        cause = "is taken for a missing cell, though it is in quotes"
+        return Doubt((cell,), cause, _MAKE_IT_MISSING)
     if "\\" in cell and '"' in cell[cell.index("\\") :]:
         return Doubt(
             (cell,),
@@ -107,8 +105,8 @@ def may_be_rows(cell: str, dialect: Dialect) -> bool:
     return (last.count(dialect.delimiter), first.count(dialect.delimiter)) == dialect.neighbours
 
 
-def doubt_of_unknown(label: Label, states: dict[str, Label]) -> Doubt | None:
-    """Judge a label that finds no state. `states` is from `by_folded_text`."""
+def doubt_of_unknown(label: Label, states: set[str]) -> Doubt | None:
+    """Judge a label that finds no state. `states` is from `folded_texts`."""
     if (text := _folded(text_of(label))) not in states or _CASE_MATTERS.fullmatch(text):
         return None
     return Doubt(
@@ -139,8 +137,8 @@ def doubts_of_guards(earlier: Sequence[Label], new: Sequence[Label]) -> Iterator
         )
 
 
-def by_folded_text(states: Sequence[Label]) -> dict[str, Label]:
-    return {_folded(state): state for state in states if type(state) is str}
+def folded_texts(states: Sequence[Label]) -> set[str]:
+    return {_folded(state) for state in states if type(state) is str}
 
 
 def _folded(text: str) -> str:
@@ -151,14 +149,10 @@ def _marks(texts: Sequence[str]) -> Iterator[Doubt]:
     marks = set(_MARKS.intersection(texts))
     if marks and any(text not in marks and re.fullmatch(r"[^\w\s?-]+", text) for text in texts):
         marks -= {"*", "."}  # other labels are punctuation too, such as **
-    words = (text for text in texts if text not in marks and number_in(text) is None)
-    gaps = set()
-    for word in words:
-        if word.casefold() not in _GAP_WORDS:
-            break
-        gaps.add(word)
-    else:
-        marks |= gaps if len(texts) > len(marks) + len(gaps) else set()
+    words, others = tee(text for text in texts if text not in marks and number_in(text) is None)
+    if all(word.casefold() in _GAP_WORDS for word in words):
+        gaps = set(others)
+        marks |= gaps if len(texts) > len(marks) + len(gaps) else set()  # the rest are numbers
     if marks:
         yield Doubt(
             tuple(sorted(marks)),
@@ -210,8 +204,4 @@ def _mixtures(states: Sequence[Any], given: Sequence[Label]) -> Iterator[Doubt]:
             "give all the rows one type",
         )
     if numbers and Intervals(states):
-        yield Doubt(
-            numbers,
-            "lie in none of its intervals, and are counted as labels",
-            USE_BINS,
-        )
+        yield Doubt(numbers, "lie in none of its intervals, and are counted as labels", USE_BINS)

@@ -118,9 +118,8 @@ class Intervals:
 
     @cached_property
     def _by_cuts(self) -> dict[tuple[_Cut, _Cut], int]:
-        spans = {
-            (low, high): position for low, high, position in self._spans
-        }  # or one and its text
+        """Empty if any overlap. An interval and its own text count as one."""
+        spans = {(low, high): position for low, high, position in self._spans}
         return {} if any(upper[0] < lower[1] for lower, upper in pairwise(spans)) else spans
 
     @cached_property
@@ -167,9 +166,9 @@ def has_intervals(states: Sequence[Label]) -> bool:
 
 
 def _overlap_in_time(states: Sequence[Any]) -> tuple[Label, Label] | None:
-    periods = sort_labels(s for s in states if is_interval(s) and not is_number(s.left))
+    periods: Any = sort_labels(s for s in states if is_interval(s) and not is_number(s.left))
     with suppress(TypeError):  # their ends are of different kinds
-        return next((pair for pair in pairwise(periods) if pair[0].overlaps(pair[1])), None)  # type: ignore[attr-defined]
+        return next((pair for pair in pairwise(periods) if pair[0].overlaps(pair[1])), None)
     return None
 
 

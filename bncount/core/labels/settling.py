@@ -17,24 +17,17 @@ from bncount.core.labels.spelling import PARSERS, Parser, Spelling, comparable, 
 from bncount.core.labels.values import Label, text_of
 
 
-def are_settled(labels: Sequence[Any]) -> bool:
-    """Whether they are integers, or ordinary text, so that each is a state as it stands."""
-    types = set(map(type, labels))
-    return are_ordinary_texts(labels) if types == {str} else types == {int}
-
-
 def are_ordinary_texts(texts: Sequence[str]) -> bool:
+    """Whether each is a state as it stands, and they sort as text."""
     joined = "\n".join(texts)
     return not (shows_intervals(joined) or _may_merge(texts, joined) or _time_parser(texts[0]))
 
 
 def stand_as_listed(categories: Sequence[Any]) -> bool:
     """Categories are states as they are, unless two texts among them are the same label."""
-    if type(categories[0]) is not str:
-        return Spelling not in map(type, categories)
     try:
         text = "\n".join(categories)
-    except TypeError:
+    except TypeError:  # not all are text
         return Spelling not in map(type, categories)
     return not _may_merge(categories, text) or len(set(settle(categories))) == len(categories)
 
@@ -46,9 +39,10 @@ def _may_merge(texts: Sequence[str], joined: str) -> bool:
 
 def settle(labels: Sequence[Label]) -> Sequence[Label]:
     """Return the state of each label. Several may get the same, as 1 and "1" do."""
-    if are_settled(labels):
+    types = set(map(type, labels))
+    if types == {int} or (types == {str} and are_ordinary_texts(cast(Sequence[str], labels))):
         return labels
-    if set(map(type, labels)) == {Spelling}:
+    if types == {Spelling}:
         return [cast(Spelling, label).value for label in labels]
     labels = _binned(labels)
     texts = [label for label in labels if type(label) is str]
@@ -63,9 +57,10 @@ def settle(labels: Sequence[Label]) -> Sequence[Label]:
 
 
 def as_given(state: Label, labels: Sequence[Label]) -> Label:
-    """Of the labels that became `state`, all that a later `settle` needs to know.
+    """One label that stands for all the `labels` that became `state`, in a later `settle`.
 
-    More rows may yet turn a column of numbers into text, and fewer may turn it back.
+    It keeps their spelling, since more rows may yet turn a column of numbers into text, and fewer
+    may turn it back.
     """
     if len(labels) == 1 and type(only := labels[0]) is Spelling and only.value is state:
         return state if only.text == text_of(state) else only

@@ -22,8 +22,8 @@ class Vocabulary(NamedTuple):
     states: tuple[Label, ...]
     # Each state as the data had it, such as the number 2 for the state "2".
     given: tuple[Label, ...]
-    # For each state, or for all alike: the rows that vouch for it with no count. They came with
-    # categories or a `states=` that name it, or have it beside a missing parent.
+    # For each state, or for all alike: how many rows keep it a state even if its count is 0. Such
+    # rows came with categories or a `states=` that list it, or have it beside a missing parent.
     listed: Any
     is_declared: bool  # by `states=`, so that an update admits no others
 

@@ -76,13 +76,14 @@ class Codebook:
         labels = coded.labels if are_plain(coded.labels) else list(map(plain, coded.labels))
         if self._cells and dialect is None:
             self._cells.spell_out()
-        takes_all = coded.are_states and known.declared is None
+        are_all_states = coded.are_states and known.declared is None
         is_first = not self.labels
         self._rows += len(coded.codes)
-        if is_first and (takes_all or _has_few_labels_in_use(coded)):
+        # The usual column's own codes are already ours: it is the first, or has the same labels.
+        if is_first and (are_all_states or _has_few_labels_in_use(coded)):
             self.labels += labels
         if (is_first and self.labels) or (dialect is None and known.starts_with(labels)):
-            if takes_all:
+            if are_all_states:
                 self._note_categories(range(len(labels)), len(coded.codes))
             if known.unknown:
                 known.unknown.note_states(coded)
@@ -90,15 +91,15 @@ class Codebook:
 
         codes = known.look_up(labels) if dialect is None else self._rules().look_up(labels, dialect)
         new = (codes == UNMET).nonzero()[0]
-        if len(new) and not takes_all:
+        if len(new) and not are_all_states:
             new = coded.used_among(new)
         if len(new) == len(labels):
-            codes[:] = self._learn(labels, dialect, takes_all)
+            codes[:] = self._learn(labels, dialect, are_all_states)
         elif len(new):
-            codes[new] = self._learn(picked(labels, new), dialect, takes_all)
+            codes[new] = self._learn(picked(labels, new), dialect, are_all_states)
         if self._cells:
             self._cells.refuse_measurements(self._rows)
-        if takes_all:
+        if are_all_states:
             self._note_categories(codes[codes != MISSING].tolist(), len(coded.codes))
         if known.unknown:
             known.unknown.note(coded, codes)
@@ -130,6 +131,7 @@ class Codebook:
         if self._known.unknown or self._cells:
             self.review_cells()
         labels = tuple(self.labels)
+        # First the usual cases: declared states, one list of categories, integers or plain text.
         if self._known.declared is not None:
             return Vocabulary(labels, labels, self._rows, True), None
         if self._order == range(len(labels)) and not self._listed and stand_as_listed(labels):

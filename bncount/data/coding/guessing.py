@@ -27,12 +27,17 @@ from bncount.data.coding.coded import MISSING, code_dtype
 _LEAST_CELLS = 2**14
 _SAMPLE_CELLS = 2**11
 _FEW_LABELS = 2**7
-MOST_EXPECTED = 2**9
+_MOST_EXPECTED = 2**9
 _INLINE_BYTES = 12  # that fit in a view
 _LONGEST = 255
 _NEARLY_ALL = 0.98  # a guess by byte saves too little to pay for more misses
 _SLOT_BITS = 14
 _MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F], np.uint64)
+_BINARY_TYPES = {
+    pa.string(): pa.binary(),
+    pa.large_string(): pa.large_binary(),
+    pa.string_view(): pa.binary_view(),
+}
 
 
 def code_text(cells: Any, expected: Sequence[Any], step: int) -> tuple[np.ndarray, Any]:
@@ -43,7 +48,7 @@ def code_text(cells: Any, expected: Sequence[Any], step: int) -> tuple[np.ndarra
     """
     if len(cells) < _LEAST_CELLS:
         return _hashed(cells)
-    guess = _expecting(tuple(expected)) if len(expected) <= MOST_EXPECTED else None
+    guess = _expecting(tuple(expected)) if len(expected) <= _MOST_EXPECTED else None
     if not (guess := guess or _guesser(_sampled(cells))):
         return _hashed(cells)
     labels = guess.labels
@@ -89,7 +94,7 @@ def _sampled(cells: Any) -> dict[bytes | None, int]:
     else:
         sample = cells.take(number_array(np.arange(0, len(cells), step | 1)))
     texts, counts = sample.value_counts().flatten()
-    as_bytes = texts.view(_BYTES[texts.type]).to_pylist()  # it may not be UTF-8
+    as_bytes = texts.view(_BINARY_TYPES[texts.type]).to_pylist()  # it may not be UTF-8
     least = 1 if len(texts) <= _FEW_LABELS else 3
     pairs = zip(as_bytes, counts.to_pylist(), strict=True)
     usual = {text: count for text, count in pairs if count >= least and text is not None}
@@ -106,13 +111,6 @@ def _guesser(counts: dict[bytes | None, int]) -> "_ByView | _ByByte | None":
         return None
     by_byte = _by_byte(frozenset(text for text in usual if len(text) < _LONGEST))
     return by_byte if sum(map(usual.__getitem__, by_byte.found)) > _NEARLY_ALL * total else None
-
-
-_BYTES = {
-    pa.string(): pa.binary(),
-    pa.large_string(): pa.large_binary(),
-    pa.string_view(): pa.binary_view(),
-}
 
 
 class _ByView:

@@ -20,6 +20,7 @@ _AS_EDGES = Remedy("to bin it, fit with Bins(edges) or find_bins in states=", "b
 
 
 def picked(labels: Sequence[Label], positions: np.ndarray) -> Sequence[Label]:
+    """The labels at `positions`, with no line of Python for each."""
     if type(labels) is range and labels.step == 1 and labels.stop < 2**63:
         return Distinct((positions + labels.start).tolist())
     kind = Distinct if type(labels) is Distinct else list
@@ -129,8 +130,8 @@ class KnownLabels:
             self.code_of_missing(f"the undeclared label {label!r}")
             return self.unknown.code_of(label)
         states, ignore_it = preview(self.labels), "pass unknown='missing'"
-        bins = self.bins()
-        if bins and is_number(amount_in(str(label)) if is_cell else label):
+        bins, value = self.bins(), amount_in(str(label)) if is_cell else label
+        if bins and is_number(value):
             cause = f"holds {label}, which lies in none of its intervals {states}"
             raise DataError(f"column {self.name!r} {cause}", USE_BINS, ignore_it)
         if bins and has_intervals([label]):
@@ -141,9 +142,7 @@ class KnownLabels:
             fault = "text rather than a number" if is_digits else f"no number and none of {states}"
             cause = f"is binned, but has {label!r}, which is {fault}"
             raise DataError(f"column {self.name!r} {cause}", "make its cells numbers", ignore_it)
-        may_be_edges = isinstance(amount_in(str(label)) if is_cell else label, float) and all(
-            map(is_number, self.labels)
-        )
+        may_be_edges = isinstance(value, float) and all(map(is_number, self.labels))
         raise DataError(
             f"column {self.name!r} has the label {label!r}, which is not among its states {states}",
             *[_AS_EDGES] * may_be_edges,

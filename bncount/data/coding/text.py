@@ -16,7 +16,7 @@ from bncount.data.coding.guessing import code_text
 from bncount.data.coding.ordering import are_increasing, in_order
 
 _SHORT_COLUMN = 2**14
-_SHORT_RANGE = 10
+_FEW_LABELS = 10
 _TASK_CELLS = 2**17, 2**20
 
 
@@ -35,21 +35,21 @@ def code_texts(columns: Sequence[Any], expected: Sequence[Sequence[Any]]) -> lis
     step = step_cells()
     if rows < _SHORT_COLUMN:
         groups = [columns[own] for own in slices_of(len(columns), size // max(rows, 1))]
-        coded = parallel_map(lambda group: as_columns([code_cells(group, (), step)]), groups)
+        coded = parallel_map(lambda group: as_columns([code_cells(group, step)]), groups)
         return [column for group in coded for column in group]
     pieces = slices_of(rows, size)
     tasks = list(product(range(len(columns)), pieces))
 
     def code(task: tuple[int, slice]) -> Cells:
         place, piece = task
-        return code_cells([columns[place][piece]], expected[place], step)
+        return code_cells([columns[place][piece]], step, expected[place])
 
     parts = list(parallel_map(code, tasks))
     by_column = [parts[start : start + len(pieces)] for start in range(0, len(parts), len(pieces))]
     return [column for [column] in parallel_map(as_columns, by_column)]
 
 
-def code_cells(columns: Sequence[Any], expected: Sequence[Any], step: int) -> Cells:
+def code_cells(columns: Sequence[Any], step: int, expected: Sequence[Any] = ()) -> Cells:
     """Code all the cells as one array, on this thread, so that a column has no cost of its own."""
     chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
     if not any(map(len, chunks)):
@@ -122,7 +122,7 @@ def _with_own_labels(codes: np.ndarray, labels: list[str]) -> list[Coded]:
     if codes.shape[1] >= _SHORT_COLUMN:
         lows, highs = codes.min(axis=1).tolist(), codes.max(axis=1).tolist()
         ends = list(zip(codes, lows, highs, strict=True))
-        if all(low >= 0 and high - low < _SHORT_RANGE for _, low, high in ends):
+        if all(low >= 0 and high - low < _FEW_LABELS for _, low, high in ends):
             return [Coded(own, Distinct(labels[low : high + 1]), low) for own, low, high in ends]
     # Each column has a run of slots: one for a null, and then one for each label.
     width = len(labels) + 1

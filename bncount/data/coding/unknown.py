@@ -7,7 +7,7 @@ import numpy as np
 
 from bncount.core.errors import DataError, preview
 from bncount.core.labels import Label, Name
-from bncount.core.labels.doubts import Doubt, by_folded_text, doubt_of_unknown, warn_of
+from bncount.core.labels.doubts import Doubt, doubt_of_unknown, folded_texts, warn_of
 from bncount.data.coding.coded import Coded
 
 UNKNOWN = -3  # in place of a code, for a label that is no state
@@ -67,5 +67,5 @@ class UnknownLabels:
         warn_of(self._name, self._doubts)
 
     @cached_property
-    def _folded(self) -> dict[str, Label]:
-        return by_folded_text(self._states)
+    def _folded(self) -> set[str]:
+        return folded_texts(self._states)

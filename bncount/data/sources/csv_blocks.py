@@ -9,7 +9,6 @@ import numpy as np
 from bncount.core.errors import DataError, warn_of_data
 from bncount.core.parallel import core_count, parallel_map
 from bncount.data.chunk import Chunk
-from bncount.data.coding.guessing import MOST_EXPECTED
 from bncount.data.coding.number_cells import joined_cells
 from bncount.data.coding.text import as_columns, step_cells
 from bncount.data.sources.csv_cells import Block, parse_block
@@ -72,12 +71,11 @@ def _joined(blocks: list[Block], header: Header) -> Chunk:
 def _parsed_blocks(
     start: bytes, stream: IO[bytes], size: int | None, header: Header
 ) -> Iterator[Block]:
-    expected: list[str] = []  # the labels of the latest block, if they are few
-    step = step_cells()
+    step = step_cells()  # it depends on the cores, of which a worker sees only its own
 
     def attempt(pieces: list[Any]) -> tuple[list[Any], Any]:
         try:
-            return pieces, parse_block(b"".join([*pieces, b"\n"]), header, expected, step)
+            return pieces, parse_block(b"".join([*pieces, b"\n"]), header, step)
         except DataError as error:
             return pieces, error
 
@@ -99,8 +97,6 @@ def _parsed_blocks(
         if sum(map(len, unfinished)) > scale * _LONGEST_QUOTE:
             break
         if result:
-            labels = result.cells.labels
-            expected = labels.to_pylist() if len(labels) <= MOST_EXPECTED else []
             yield result
     if unfinished:
         raise DataError("a quoted cell never closes; the file is cut short or has a stray quote")
@@ -121,7 +117,7 @@ def _blocks(start: bytes, stream: IO[bytes], size: int) -> Iterator[list[bytes]]
 
 
 def _last_row_end(begun: list[bytes], text: bytes) -> int:
-    """Where the last line ends; if that looks quoted, where one a little earlier does."""
+    """Where the last line of `text` ends, or an earlier one if that seems to be inside a quote."""
     newline = b"\n" if b"\n" in text else b"\r"
     last = end = max(text.rfind(newline), 0)
     if last and b'"' in text:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,13 +26,13 @@ class Block(NamedTuple):
     cells: Cells
     quoted: dict[int, frozenset[str]]  # by position, the default `na_values` that are in quotes
     swallowed: list[str]  # unread cells that may hide more rows
-    blank: np.ndarray | None
-    has_empty_lines: bool
+    blank: np.ndarray | None  # marks the lines of only delimiters
+    has_empty_lines: bool  # in a file of one column
     numbers: dict[int, NumberCells]  # by place among the columns that are read
 
 
-def parse_block(block: bytes, header: Header, expected: Sequence[str], step: int) -> Block | None:
-    """Return None if a quote is still open. `expected` and `step` are as for `code_cells`."""
+def parse_block(block: bytes, header: Header, step: int) -> Block | None:
+    """Return None if a quote is still open. `step` is from `step_cells`."""
     mark, width, positions = header.delimiter, header.width, header.positions
     swallowed: list[str] = []
     spaced = [quotes.SPACED] * (mark != " ")
@@ -53,7 +53,7 @@ def parse_block(block: bytes, header: Header, expected: Sequence[str], step: int
         [table[str(i)] for i in positions.values()] if has_lines and positions else table.columns
     )
     numbers = set_aside(wanted, block, header.gaps) if positions else {}
-    cells = code_cells(wanted, expected, step)
+    cells = code_cells(wanted, step)
     if not positions:  # Arrow then reads every column
         cells = cells._replace(codes=cells.codes[:0])
     quoted = {}
@@ -62,7 +62,9 @@ def parse_block(block: bytes, header: Header, expected: Sequence[str], step: int
         for i in positions.values():
             quoted[i] = NA_VALUES.intersection(marked[str(i)].unique().to_pylist()) - {""}
     if width > 1:
-        return Block(cells, quoted, swallowed, _blank_rows(cells, block, header), False, numbers)
+        _refuse_second_header(cells, block, header)
+        blank = _rows_of([""] * width, cells, block, header)  # as a spreadsheet writes them
+        return Block(cells, quoted, swallowed, blank, False, numbers)
     has_more_lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")) > len(table) + 1
     has_empty_lines = bool(has_more_lines and _EMPTY_LINE.search(block))
     return Block(cells, quoted, swallowed, None, has_empty_lines, numbers)
@@ -109,10 +111,26 @@ def _table(
         ) from None
 
 
-def _blank_rows(read: Cells, block: bytes, header: Header) -> np.ndarray | None:
-    """Mark the lines of delimiters, which are a spreadsheet's blank rows. Refuse two headers."""
+def _refuse_second_header(read: Cells, block: bytes, header: Header) -> None:
+    # A row such as "a,b" or "0,1,2,3" may well be data that equals the header.
+    is_wordy = sum(len(cell) for cell in header.cells if not cell.isdigit()) >= 4
+    if is_wordy and _rows_of(header.cells, read, block, header, only_there=True) is not None:
+        raise DataError(
+            f"a row repeats the header {preview(header.cells)}",
+            Remedy("pass joined files as a list or a glob", "give joined files one by one"),
+            "rename the columns if the row is data",
+        )
 
-    def search(cells: Cells, texts: list[str], only_there: bool) -> np.ndarray | None:
+
+def _rows_of(
+    texts: list[str], read: Cells, block: bytes, header: Header, only_there: bool = False
+) -> np.ndarray | None:
+    """Mark the rows made of `texts`, if any. With `only_there`, no other row may have one of them.
+
+    The columns that are `read` can rule such rows out. Only otherwise are the rest parsed.
+    """
+
+    def search(cells: Cells, texts: list[str]) -> np.ndarray | None:
         found: Any = None
         by_text = _codes_by_text(cells.labels, set(texts))
         for column, text in zip(cells.codes, texts, strict=True):
@@ -124,25 +142,13 @@ def _blank_rows(read: Cells, block: bytes, header: Header) -> np.ndarray | None:
                 return None
         return found
 
-    def spelled(texts: list[str], only_there: bool) -> np.ndarray | None:
-        """Mark the rows made of `texts`, if any. `only_there` wants those in no other row."""
-        found = search(read, [texts[i] for i in header.positions.values()], only_there)
-        if header.positions and (found is None or len(header.positions) == header.width):
-            return found
-        whole = _table(block, header, range(header.width))  # the other columns decide
-        return search(code_cells(whole.columns, (), step_cells()), texts, only_there)
-
     if not read.codes.shape[1]:
         return None
-    # A row such as "a,b" or "0,1,2,3" may well be data that equals the header.
-    is_wordy = sum(len(cell) for cell in header.cells if not cell.isdigit()) >= 4
-    if is_wordy and spelled(header.cells, only_there=True) is not None:
-        raise DataError(
-            f"a row repeats the header {preview(header.cells)}",
-            Remedy("pass joined files as a list or a glob", "give joined files one by one"),
-            "rename the columns if the row is data",
-        )
-    return spelled([""] * header.width, only_there=False)
+    found = search(read, [texts[i] for i in header.positions.values()])
+    if header.positions and (found is None or len(header.positions) == header.width):
+        return found
+    whole = _table(block, header, range(header.width))
+    return search(code_cells(whole.columns, step_cells()), texts)
 
 
 def _codes_by_text(labels: Any, texts: set[str]) -> dict[str, list[int]]:

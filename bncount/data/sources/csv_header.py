@@ -49,8 +49,10 @@ class _Row(NamedTuple):
 
 
 class HeaderFinder:
-    """Finds the headers of one pass. The search takes longer than parsing a small file does, so a
-    file that begins just as the one before it did gets the same header.
+    """Finds the headers of one pass.
+
+    The search takes longer than parsing a small file does, so a file that begins just as the one
+    before it did gets the same header.
     """
 
     def __init__(self, wanted: Names) -> None:
@@ -89,7 +91,8 @@ def _find_header(
 ) -> Header:
     """`text` is the start of the file, and `names` the columns of a file without a header."""
     marks = delimiter or _DELIMITERS + " " * (names is not None)
-    tables = _tables(text, marks)
+    known = wanted.known if isinstance(wanted, AnyOf) else wanted or ()
+    tables = (names is None and _usual_start(text, marks, known)) or _tables(text, marks)
     if names is not None:
         mark = max(tables, key=lambda m: sum(len(row.cells) == len(names) for row in tables[m]))
         first = tables[mark][0].cells if tables[mark] else []
@@ -100,7 +103,6 @@ def _find_header(
     if not all(tables.values()):
         raise DataError("the file is empty")
 
-    known = wanted.known if isinstance(wanted, AnyOf) else wanted or ()
     place = _likeliest_header(tables)
     if not delimiter and (place is None or _SPACED_BY_R.match(text)):
         words = list(islice(_rows(text, " "), _SEARCHED_ROWS))
@@ -189,6 +191,17 @@ def _refuse_nameless_columns(cells: list[str], rows: list[list[str]]) -> None:
             )
 
 
+def _usual_start(text: bytes, delimiters: str, known: Collection[Name]) -> dict[str, list[_Row]]:
+    """Two rows need no search, if the first has all of several names and the second is as wide."""
+    names = set(map(str, known))
+    for mark in delimiters if len(names) > 1 else "":
+        rows = list(islice(_rows(text, mark), 2))
+        head, below = (row.cells for row in rows) if len(rows) == 2 else ([], [])
+        if names.issubset(head) and all(head) and len(head) == len(below):
+            return {mark: rows}
+    return {}
+
+
 def _tables(text: bytes, delimiters: str) -> dict[str, list[_Row]]:
     """The first rows under each delimiter. Those that the text lacks all give the same."""
     absent = [mark for mark in delimiters if mark != " " and mark.encode() not in text]
@@ -239,11 +252,13 @@ def _spans_the_table(cells: list[str], width: int) -> bool:
 def _header_with(
     known: Collection[Name], may_lack: bool, tables: dict[str, list[_Row]], guess: tuple[str, int]
 ) -> tuple[str, int]:
+    """The delimiter and the row that give the most `known` names, unless the `guess` will do."""
     seen = {cell for rows in tables.values() for row in rows for cell in row.cells}
     names = {_spelling(name, seen) for name in known}
     folded = set(map(str.casefold, names))
 
     def found(place: tuple[str, int]) -> tuple[int, int]:
+        """How many names are there in any letter case, and how many exactly."""
         cells = tables[place[0]][place[1]].cells
         return len(folded.intersection(map(str.casefold, cells))), len(names.intersection(cells))
 
@@ -291,8 +306,9 @@ def _fitted_to_rows(cells: list[str], rows: list[list[str]], like_r: bool) -> li
 
 def _spelling(name: Name, cells: set[str]) -> str:
     """The name =a is the cell =a, or else '=a. The name '=a is ''=a, or else '=a."""
-    text, marked = str(name), escaped(str(name))
-    return marked if marked in cells and (text[:1] == "'" or text not in cells) else text.strip()
+    text = str(name)
+    may_be_marked = text.startswith("'") or text not in cells
+    return marked if may_be_marked and (marked := escaped(text)) in cells else text.strip()
 
 
 def _as_named(cells: list[str], known: Sequence[Name], wanted: Sequence[Name]) -> list[Name]:

@@ -165,7 +165,7 @@ class _PolarsPile:
 def _kind(column: Raw) -> Any:
     """Columns of one kind can be joined."""
     if type(column) is Coded:
-        return column.codes.dtype, column.labels, column.gaps
+        return column.codes.dtype, column.labels, column.low, column.gaps, column.are_states
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return [column.type]
     return type(column), getattr(column, "dtype", None)
