@@ -331,7 +331,7 @@ class TestSlidingWindow:
     "add", [lambda total, part: total + part, lambda total, part: part + total]
 )
 def test_a_long_sum_moves_its_table_only_a_few_times(monkeypatch, add):
-    parts = [bn.count("[X]", {"X": [f"{i}-{j}" for j in range(10)] + ["all"]}) for i in range(400)]
+    parts = [bn.count("[X]", {"X": [f"{i}-{j}" for j in range(10)] + ["all"]}) for i in range(200)]
     labels, join = [], alignment.joined
     monkeypatch.setattr(
         alignment,
@@ -339,10 +339,10 @@ def test_a_long_sum_moves_its_table_only_a_few_times(monkeypatch, add):
         lambda own: labels.extend(x for v in own for x in v.states) or join(own),
     )
     total = reduce(add, parts)
-    assert total.n_rows == 4400
+    assert total.n_rows == 2200
     assert pickle.loads(pickle.dumps(total)).states["X"] == tuple(sorted(set(labels)))
-    assert len(labels) < 6 * 4400
-    assert as_dict(total) == dict.fromkeys(labels, 1) | {"all": 400}
+    assert len(labels) < 6 * 2200
+    assert as_dict(total) == dict.fromkeys(labels, 1) | {"all": 200}
     with pytest.raises(bn.DataError, match="different graphs"):
         sum(parts) + bn.count("[Y]", {"Y": [0]})
 

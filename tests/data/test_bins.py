@@ -142,7 +142,7 @@ def test_the_neighbours_of_any_edges(edges, dtype, is_long):
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
         near = [math.floor(edge) + step for edge in edges for step in (-1, 0, 1)]
         values = [least, most, *(value for value in near if least <= value <= most)]
-    values *= 300 if is_long else 1
+    values *= 600 // len(values) + 1 if is_long else 1
     expected = [bisect_left(edges, value) for value in values]
     assert codes(np.array(values, dtype), bn.Bins(edges)) == expected
     assert codes({"x": values[:130]}, bn.Bins(edges)) == expected[:130]

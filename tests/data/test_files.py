@@ -101,16 +101,18 @@ def test_nothing_to_read(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["bad.parquet", "bad.csv.gz", "bad.csv.bz2", "bad.csv.xz"])
-@pytest.mark.parametrize("kept", [0, 0.5, 0.999])
-def test_a_truncated_file_is_named(tmp_path, name, kept):
-    frame = pd.DataFrame({"X": range(20_000), "Y": 0})
+def test_a_truncated_file_is_named(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("bncount.data.sources.csv._HEAD_BYTES", 2**10)  # so the cut may lie past it
+    frame = pd.DataFrame({"X": range(500), "Y": 0})
     frame.to_parquet(tmp_path / "a.parquet")
     path = tmp_path / name
     frame.to_parquet(path) if "parquet" in name else frame.to_csv(path)
-    assert bn.count(XY, tmp_path).n_rows == 40_000
-    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    with pytest.raises(bn.DataError, match=name):
-        bn.count(XY, tmp_path)
+    assert bn.count(XY, tmp_path).n_rows == 1000
+    whole = path.read_bytes()
+    for kept in 0, len(whole) // 2, len(whole) - 1:
+        path.write_bytes(whole[:kept])
+        with pytest.raises(bn.DataError, match=name):
+            bn.count(XY, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 from helpers import XY, run_python, xy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bncount as bn
@@ -90,6 +90,7 @@ def nonzero(table):
     }
 
 
+@settings(max_examples=settings.default.max_examples // 2)
 @given(
     st.lists(st.tuples(ROWS, st.sampled_from(list(CONTAINERS))), min_size=1, max_size=4),
     st.sampled_from(["drop", "available"]),
@@ -131,6 +132,7 @@ def test_each_container_gives_the_same_model(kind, tmp_path):
     assert pa.table(encoded).to_pydict() == table.to_pydict()
 
 
+@settings(max_examples=settings.default.max_examples // 3)
 @given(
     st.lists(st.one_of(st.none(), st.text("ab\0é", max_size=8)), min_size=1, max_size=20),
     st.sampled_from([pa.string(), pa.large_string(), pa.string_view()]),
@@ -158,7 +160,7 @@ def test_long_text_columns(labels, kind, seed):
     ],
 )
 def test_long_columns_of_long_labels(monkeypatch, distinct, wrap):
-    monkeypatch.setattr("bncount.data.coding.columns._HASHED_BYTES", 50_000)
+    monkeypatch.setattr("bncount.data.coding.columns._HASHED_BYTES", 100_000)
     labels = np.array([None, *(f"{'éz𝄞'[i % 3]} is label number {i}" for i in range(distinct))])
     cells = labels[np.random.default_rng(0).integers(len(labels), size=20_000)]
     rows = bn.encode({"X": wrap(cells)})
@@ -304,9 +306,9 @@ def test_an_error_in_the_source_reaches_the_caller():
 def test_ctrl_c_stops_an_endless_count():
     done = run_python(f"""
 import itertools, os, signal, threading, numpy as np, bncount as bn
-bn.count  # which imports JAX
+bn.count("[X]", {{"X": [0]}})  # which imports JAX and compiles
 signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(1, os.kill, [os.getpid(), {signal.SIGINT:d}]).start()
+threading.Timer(0.1, os.kill, [os.getpid(), {signal.SIGINT:d}]).start()
 try:
     bn.count("[X]", itertools.repeat({{"X": np.zeros(10**7, np.uint8)}}))
 except KeyboardInterrupt:

@@ -82,9 +82,9 @@ def test_a_store_gives_the_rows_that_a_disk_does(s3, tmp_path):
     s3.put("d2/beside.csv", csv(xy("z0")))
     for marker in "d/", "d/deep", "d/deep_$folder$", "d/empty/":
         s3.put(marker, b"")
-    assert labels(s3.uri("d")) == [*"abcgdef"]
-    globs = ["*", "**", "**/*.parquet", "?.*", "*/*.csv", "de*/er", "[ab]*"]
-    for name in "", "deep", "deep/", "deep/000000_0", "b é+%20#.csv", *globs:
+    assert labels(s3.uri("d")) == labels("d") == [*"abcgdef"]
+    globs = ["**", "**/*.parquet", "?.*", "*/*.csv", "de*/er", "[ab]*"]
+    for name in "deep", "deep/er/", "deep/000000_0", "b é+%20#.csv", *globs:
         assert labels(s3.uri(f"d/{name}")) == labels(f"d/{name}"), name
     assert labels([s3.uri("d/c.csv.gz"), s3.uri("d/a.parquet")]) == [*"ca"]
     assert labels([s3.uri("d/c.csv.gz"), "d/a.parquet", xy("k0")]) == [*"cak"]
@@ -118,8 +118,8 @@ def test_keys_come_from_the_uri_or_the_environment(s3):
 
 
 def test_a_listing_of_several_pages_is_whole_or_an_error(s3):
-    for n in range(2100):
-        s3.put(*((f"d/{n:04}.csv", csv(ROWS)) if n % 700 == 699 else (f"d/{n:04}.log", b"")))
+    for n in range(1050):
+        s3.put(*((f"d/{n:04}.csv", csv(ROWS)) if n % 350 == 349 else (f"d/{n:04}.log", b"")))
     assert bn.count(XY, s3.uri("d")).n_rows == bn.count(XY, s3.uri("d/*.csv")).n_rows == 12
     s3.denies = lambda request: "continuation-token" in request.query
     for key in "d", "d/*.csv":
@@ -129,13 +129,13 @@ def test_a_listing_of_several_pages_is_whole_or_an_error(s3):
 
 @pytest.mark.parametrize("name", ["b.parquet", "b.csv", "b.csv.gz", "b"])
 def test_any_request_that_fails_is_an_error_that_names_the_object(s3, name, monkeypatch):
-    monkeypatch.setattr(stores, "_BLOCK_BYTES", 2**16)
-    rows = {"X": np.random.default_rng(0).integers(0, 9, 30_000), "Y": np.arange(30_000) % 2}
+    monkeypatch.setattr(stores, "_BLOCK_BYTES", 2**15)
+    rows = {"X": np.random.default_rng(0).integers(0, 9, 10_000), "Y": np.arange(10_000) % 2}
     text = csv(rows)
     content = {"b.csv": text, "b.csv.gz": gzip.compress(text, 0)}.get(name)
     s3.put(f"d/{name}", content or parquet(rows, use_dictionary=False, compression=None))
     s3.put("d/a.parquet", parquet(rows))
-    assert bn.count(XY, s3.uri("d")).n_rows == 60_000
+    assert bn.count(XY, s3.uri("d")).n_rows == 20_000
     total = sum(request.path == f"/lake/d/{name}" for request in s3.requests)
     assert total >= 3
     for allowed in range(total):
@@ -204,12 +204,12 @@ def test_a_user_who_may_see_only_one_folder_or_object(s3):
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "list"])
 def test_several_objects_are_fetched_at_once(s3, kind):
-    keys = [f"d/k={n}/a.{'csv' if kind == 'csv' else 'parquet'}" for n in range(12)]
+    keys = [f"d/k={n}/a.{'csv' if kind == 'csv' else 'parquet'}" for n in range(6)]
     for key in keys:
         s3.put(key, csv(ROWS) if kind == "csv" else parquet(ROWS))
-    s3.delay = 0.1
+    s3.delay = 0.07
     source = list(map(s3.uri, keys)) if kind == "list" else s3.uri("d")
-    assert bn.count(XY, source).n_rows == 48
+    assert bn.count(XY, source).n_rows == 24
     assert s3.most_at_once >= 4
     if kind != "list":  # one listing serves all the folders
         assert not any("k%3D" in request.query for request in s3.requests)

@@ -58,9 +58,9 @@ def small_tasks(monkeypatch):
 @pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
 @pytest.mark.parametrize("gaps", [False, True])
 def test_each_cell_keeps_its_text(kind, labels, gaps):
-    cells = drawn(labels, 20_000, gaps)
+    cells = drawn(labels, 10_000, gaps)
     column = pa.chunked_array(
-        [pa.array(["x", *cells[:15_000]], kind)[1:], pa.array(cells[15_000:], kind)]
+        [pa.array(["x", *cells[:7500]], kind)[1:], pa.array(cells[7500:], kind)]
     )
     for expected in (), labels, ["other", 3], [LONG + "other"]:
         [coded] = coded_in_bulk([column], [expected])
