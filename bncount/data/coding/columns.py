@@ -187,7 +187,14 @@ def _code_by_bytes(name: Name, values: np.ndarray) -> Coded:
         buffer = pa.py_buffer(cells.tobytes())  # of objects, their addresses
         return pa.Array.from_buffers(kind, len(cells), [None, buffer]).dictionary_encode()
 
-    if values.dtype == object and len(encoded(values[:_SAMPLE_ROWS]).dictionary) > _SAMPLE_ROWS / 2:
+    def share_objects(head: np.ndarray) -> bool:
+        """Whether most cells repeat an object, or at least all that repeat a label do."""
+        objects = len(encoded(head).dictionary)
+        if objects <= len(head) / 2:
+            return True
+        return len(_code_objects(name, head.tolist()).labels) == objects < len(head)
+
+    if values.dtype == object and not share_objects(values[:_SAMPLE_ROWS]):
         return _code_objects(name, values.tolist())
     parts = []
     for rows in slices_of(len(values), max(_HASHED_BYTES // values.itemsize, 1)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import count, filterfalse, repeat
+from itertools import compress, count, filterfalse, repeat
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,12 @@ _AS_EDGES = Remedy("to bin it, fit with Bins(edges) or find_bins in states=", "b
 
 
 def picked(labels: Sequence[Label], positions: np.ndarray) -> Sequence[Label]:
-    """The labels at `positions`, with no line of Python for each."""
+    """The labels at the increasing `positions`, with no line of Python for each."""
     if type(labels) is range and labels.step == 1 and labels.stop < 2**63:
         return Distinct((positions + labels.start).tolist())
-    kind = Distinct if type(labels) is Distinct else list
-    return kind(map(labels.__getitem__, positions.tolist()))
+    is_picked = np.zeros(len(labels), bool)
+    is_picked[positions] = True
+    return (Distinct if type(labels) is Distinct else list)(compress(labels, is_picked.tobytes()))
 
 
 def looked_up(labels: Sequence[Label], codes: dict[Label, int]) -> np.ndarray:
