@@ -1,6 +1,8 @@
 """Parquet files, folders and globs."""
 
+import os
 import re
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +11,7 @@ import pytest
 from helpers import XY, xy
 
 import bncount as bn
+from bncount.data.sources.parquet import ParquetReader
 
 ROWS = xy("a0 b1 b1 c0")
 
@@ -64,6 +67,32 @@ def test_row_groups_with_their_own_dictionaries(tmp_path):
     assert bn.fit(XY, tmp_path / "a.parquet") == bn.fit(XY, table.to_pydict())
 
 
+def test_a_parquet_file_that_is_replaced_midway_is_an_error(tmp_path, monkeypatch):
+    for name, cells in ("a", [0, 1]), ("newer", [1, 1]):
+        pq.write_table(pa.table({"X": cells}), tmp_path / name, use_dictionary=False)
+    parts = ParquetReader.parts
+
+    def after_the_footer(*arguments):
+        os.replace(tmp_path / "newer", tmp_path / "a")
+        return parts(*arguments)
+
+    monkeypatch.setattr(ParquetReader, "parts", after_the_footer)
+    with pytest.raises(bn.DataError, match="a: the file was replaced"):
+        bn.count("[X]", tmp_path / "a")
+
+
+@pytest.mark.parametrize("bad", ["X,Z\na,0", "X,Y\na,0,0\nb", "X,Y\nNA,0"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_an_error_leaves_no_file_open(tmp_path, monkeypatch, bad, place):
+    for i in range(3):
+        (tmp_path / f"{i}.csv").write_text(bad if i == place else "X,Y\na,0")
+    files, real_open = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda *given: files.append(real_open(*given)) or files[-1])
+    with pytest.raises(bn.DataError, match=rf"{place}\.csv") as _held:
+        bn.count(XY, tmp_path)
+    assert files and all(file.closed for file in files)
+
+
 @pytest.mark.parametrize("name", ["absent.csv", "*.parquet", "empty"])
 def test_nothing_to_read(tmp_path, name):
     (tmp_path / "empty").mkdir()
@@ -72,16 +101,18 @@ def test_nothing_to_read(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["bad.parquet", "bad.csv.gz", "bad.csv.bz2", "bad.csv.xz"])
-@pytest.mark.parametrize("kept", [0, 0.5, 0.999])
-def test_a_truncated_file_is_named(tmp_path, name, kept):
-    frame = pd.DataFrame({"X": range(20_000), "Y": 0})
+def test_a_truncated_file_is_named(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("bncount.data.sources.csv._HEAD_BYTES", 2**10)  # so the cut may lie past it
+    frame = pd.DataFrame({"X": range(500), "Y": 0})
     frame.to_parquet(tmp_path / "a.parquet")
     path = tmp_path / name
     frame.to_parquet(path) if "parquet" in name else frame.to_csv(path)
-    assert bn.count(XY, tmp_path).n_rows == 40_000
-    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    with pytest.raises(bn.DataError, match=name):
-        bn.count(XY, tmp_path)
+    assert bn.count(XY, tmp_path).n_rows == 1000
+    whole = path.read_bytes()
+    for kept in 0, len(whole) // 2, len(whole) - 1:
+        path.write_bytes(whole[:kept])
+        with pytest.raises(bn.DataError, match=name):
+            bn.count(XY, tmp_path)
 
 
 @pytest.mark.parametrize(

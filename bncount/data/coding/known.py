@@ -2,23 +2,34 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import count, filterfalse
+from itertools import compress, count, filterfalse, repeat
 from typing import Any
 
 import numpy as np
 
 from bncount.core.errors import DataError, Remedy, missing_cell_error, preview
-from bncount.core.labels import Label, LabelIndex, Name, OpenStates
+from bncount.core.labels import Distinct, Label, LabelIndex, Name, OpenStates
 from bncount.core.labels.interval_text import shows_intervals
 from bncount.core.labels.intervals import USE_BINS, Intervals, has_intervals, is_number
 from bncount.core.labels.spelling import Spelling, amount_in, number_in
-from bncount.data.coding.coded import MISSING, UNMET
-from bncount.data.coding.lookups import looked_up
+from bncount.data.coding.coded import MISSING, SHORT_RANGE, UNMET
 from bncount.data.coding.unknown import UnknownLabels
 
-SHORT_RANGE = 256
 _MOST_REMEMBERED = 2**8
 _AS_EDGES = Remedy("to bin it, fit with Bins(edges) or find_bins in states=", "bin it with --bins")
+
+
+def picked(labels: Sequence[Label], positions: np.ndarray) -> Sequence[Label]:
+    """The labels at the increasing `positions`, with no line of Python for each."""
+    if type(labels) is range and labels.step == 1 and labels.stop < 2**63:
+        return Distinct((positions + labels.start).tolist())
+    is_picked = np.zeros(len(labels), bool)
+    is_picked[positions] = True
+    return (Distinct if type(labels) is Distinct else list)(compress(labels, is_picked.tobytes()))
+
+
+def looked_up(labels: Sequence[Label], codes: dict[Label, int]) -> np.ndarray:
+    return np.fromiter(map(codes.get, labels, repeat(UNMET)), np.intp, len(labels))
 
 
 def _bins_among(labels: tuple[Label, ...]) -> Intervals | None:
@@ -120,8 +131,8 @@ class KnownLabels:
             self.code_of_missing(f"the undeclared label {label!r}")
             return self.unknown.code_of(label)
         states, ignore_it = preview(self.labels), "pass unknown='missing'"
-        bins = self.bins()
-        if bins and is_number(amount_in(str(label)) if is_cell else label):
+        bins, value = self.bins(), amount_in(str(label)) if is_cell else label
+        if bins and is_number(value):
             cause = f"holds {label}, which lies in none of its intervals {states}"
             raise DataError(f"column {self.name!r} {cause}", USE_BINS, ignore_it)
         if bins and has_intervals([label]):
@@ -132,9 +143,7 @@ class KnownLabels:
             fault = "text rather than a number" if is_digits else f"no number and none of {states}"
             cause = f"is binned, but has {label!r}, which is {fault}"
             raise DataError(f"column {self.name!r} {cause}", "make its cells numbers", ignore_it)
-        may_be_edges = isinstance(amount_in(str(label)) if is_cell else label, float) and all(
-            map(is_number, self.labels)
-        )
+        may_be_edges = isinstance(value, float) and all(map(is_number, self.labels))
         raise DataError(
             f"column {self.name!r} has the label {label!r}, which is not among its states {states}",
             *[_AS_EDGES] * may_be_edges,
