@@ -146,6 +146,8 @@ def _read(reading: Reading, statistic: MakeStatistic[Result], data: Any) -> _Par
         part.statistic.add(stream)
     except MissingCellError as error:
         raise error.reworded(error.cause, *error.remedies, *reading.remedies_for_gaps()) from None
+    finally:
+        coming.close()  # or an error would keep the files open
     return part
 
 
