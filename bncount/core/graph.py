@@ -44,8 +44,8 @@ class Graph:
     axes of tables, but two graphs with the same nodes and edges are equal.
 
     Args:
-        edges: `(parent, child)` pairs. A name is any hashable value. Or a frame with the columns
-            `from` and `to`, `parent` and `child`, or `source` and `target`.
+        edges: `(parent, child)` pairs. A name is any hashable value. Or a frame with columns such
+            as `from` and `to`, `parent` and `child`, or `source` and `target`.
         nodes: Nodes to put first, which may include some that have no edges.
 
     Raises:

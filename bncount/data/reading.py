@@ -63,7 +63,8 @@ def check_states(nodes: Collection[Name], states: Mapping[Name, Sequence[Label]]
             close = closest(spare[0], list(nodes))
             raise DataError(
                 f"states= names {preview(spare)}, not among the graph's nodes {preview(nodes)}"
-                + ("" if close is None else f". Did you mean {close!r}?")
+                + ("" if close is None else f". Did you mean {close!r}?"),
+                *["leave those out of states="] * (close is None),
             )
 
 

@@ -300,11 +300,9 @@ class _Column:
             raise DataError(
                 f"column {self._name!r} cannot be binned, since {stray!r} is no number",
                 _make_numbers(stray),
-                *["pass unknown='missing'"] * (not amounts),
+                *["pass unknown='missing'"] * (isinstance(stray, str) and not amounts),
             )
-        if self.is_text:
-            return np.zeros(0)
-        return np.append(numbers, np.nan).take(np.subtract(coded.codes, coded.low, dtype=np.intp))
+        return np.zeros(0) if self.is_text else coded.by_row(numbers)
 
     def _note_strays(self, labels: Iterable[Label]) -> None:
         if len(self._strays) <= _MOST_STRAYS:

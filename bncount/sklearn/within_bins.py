@@ -52,8 +52,7 @@ class WithinBins:
         numbers = as_numbers(raw := raw_column(self._name, column))
         if numbers is None:
             coded = code_column(self._name, raw)
-            of_labels = np.append(numbers_of_labels(coded, keeps_codes=False)[0], np.nan)
-            numbers = of_labels.take(np.subtract(coded.codes, coded.low, dtype=np.intp))
+            numbers = coded.by_row(numbers_of_labels(coded, keeps_codes=False)[0])
         binned = code_binned(numbers, Intervals(self._bins), self._bins)
         assert binned is not None
         values = np.ma.filled(numbers.astype(np.float64), np.nan)

@@ -324,3 +324,14 @@ def test_amounts_that_are_text_are_not_skipped_in_silence(tmp_path, pattern):
 @pytest.mark.parametrize("pattern", ["{:05}", "10.0.0.{}", "{:02}.01.2026", "A{}.5", "555-{}"])
 def test_codes_are_not_taken_for_amounts(pattern):
     assert bn.find_bins({"x": list(map(pattern.format, range(40)))}) == {}
+
+
+def test_no_remedy_would_turn_a_whole_column_into_gaps():
+    days = np.array(["2026-01-01", "2026-01-02"], "M8[D]")
+    for call in (
+        lambda: bn.find_bins({"day": days}, ["day"]),
+        lambda: bn.count("[x]", {"x": ["0.72", "30"]}, states={"x": bn.Bins([1])}),
+    ):
+        with pytest.raises(bn.DataError) as caught:
+            call()
+        assert [remedy.text for remedy in caught.value.remedies] == ["make its cells numbers"]

@@ -127,7 +127,8 @@ class Codebook:
         The `uncounted` codes, which only dropped rows had, become states only if a list has them.
         """
         if not self.labels:
-            raise DataError(f"every cell of {self.name!r} is missing", "give its labels in states=")
+            remedies = "give its labels in states=", "leave the column out"
+            raise DataError(f"every cell of {self.name!r} is missing", *remedies)
         if self._known.unknown or self._cells:
             self.review_cells()
         labels = tuple(self.labels)

@@ -142,7 +142,8 @@ class KnownLabels:
             is_digits = isinstance(label, str) and amount_in(label) is not None
             fault = "text rather than a number" if is_digits else f"no number and none of {states}"
             cause = f"is binned, but has {label!r}, which is {fault}"
-            raise DataError(f"column {self.name!r} {cause}", "make its cells numbers", ignore_it)
+            remedies = ["make its cells numbers", *[ignore_it] * (not is_digits)]
+            raise DataError(f"column {self.name!r} {cause}", *remedies)
         may_be_edges = isinstance(value, float) and all(map(is_number, self.labels))
         raise DataError(
             f"column {self.name!r} has the label {label!r}, which is not among its states {states}",
