@@ -15,10 +15,9 @@ from functools import partial
 import numpy as np
 
 from bncount.core.flat_tables import FlatTables
-from bncount.core.layout import Layout
 from bncount.data.coding.coded import MISSING, code_dtype
 from bncount.inference.blocks import check_size, must_run_alone, parts_of, widest
-from bncount.inference.contraction import contract, log
+from bncount.inference.contraction import Network, contract, log
 from bncount.inference.evidence import Evidence, Tables
 from bncount.inference.factors import runs_of
 from bncount.inference.given import Given
@@ -48,9 +47,8 @@ def best_setting(given: Given, order: Sequence[int]) -> list[int] | None:
     variables = list(range(len(given.layout.sizes)))
     column = np.array([[given.observed.get(v, MISSING)] for v in variables], np.int32)
     evidence = Evidence(variables, column, ())
-    codes = filled(
-        given.layout, log(given.cells), evidence, partial(every_table, given.layout), order
-    )
+    logs = Network(given.layout, log(given.cells))
+    codes = filled(logs, evidence, partial(every_table, given.layout), order)
     for v, own in given.kept.items():
         codes[v] = own[codes[v]]
     return None if codes[-1, 0] else codes[:-1, 0].tolist()
@@ -58,32 +56,30 @@ def best_setting(given: Given, order: Sequence[int]) -> list[int] | None:
 
 def filler_of(model: FlatTables) -> Callable[[Evidence], np.ndarray]:
     """`filled`, for tables of either kind and a block with a line for each node in turn."""
-    order, nodes = fixed_order(model.layout), len(model.nodes)
-    tables, dtype = partial(tables_with_gaps, model.layout), code_dtype(max(model.layout.sizes))
-    if not model.sparse:
-        return partial(filled, model.layout, log(model.cells), tables=tables, order=order)
+    order, tables = fixed_order(model.layout), partial(tables_with_gaps, model.layout)
+    logs = log(model.dense_factors)
 
-    def answer(layout: Layout, cells: np.ndarray, rows: Evidence, used: Tables) -> list[np.ndarray]:
-        return [filled(layout, log(cells), rows, used, order)[[*range(nodes), -1]].astype(dtype)]
+    def answer(network: Network, rows: Evidence, used: Tables) -> list[np.ndarray]:
+        # `by_slices` makes sparse tables dense, where that is cheaper.
+        cells = logs if network.cells is model.dense_factors else log(network.cells)
+        return [filled(network._replace(cells=cells), rows, used, order)]
 
-    return lambda block: by_slices(model, block, tables, answer, range(nodes))[0]
+    return lambda block: by_slices(model, block, tables, answer, range(len(model.nodes)))[0]
 
 
-def filled(
-    layout: Layout, logs: np.ndarray, evidence: Evidence, tables: Tables, order: Sequence[int]
-) -> np.ndarray:
+def filled(logs: Network, evidence: Evidence, tables: Tables, order: Sequence[int]) -> np.ndarray:
     """The evidence's table with its gaps filled, and one more line that marks impossible rows.
 
-    Those keep their gaps. `logs` are the logarithms of the cells. No variable may be `absent`.
+    Those keep their gaps. The network's `cells` are logarithms. No variable may be `absent`.
     """
-    used = tables(evidence)
+    layout, used = logs.layout, tables(evidence)
     plan = plan_contraction(layout, evidence, used, (), order)
-    if evidence.length == 1 and must_run_alone(plan):
+    if evidence.length == 1 and must_run_alone(plan):  # so its own order can change no answer
         plan = plan_contraction(layout, evidence, used, ())
         check_size(widest(plan), "observe more nodes")
     if parts := parts_of(plan):
         del plan
-        return parts.map(lambda part: filled(layout, logs, part, tables, order))
+        return parts.map(lambda part: filled(logs, part, tables, order))
 
     choices: dict[int, dict[int, np.ndarray]] = defaultdict(dict)  # by variable, then by first row
 

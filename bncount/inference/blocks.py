@@ -13,7 +13,7 @@ from bncount.core.memory import scratch, slices_of
 from bncount.core.packing import runs_within
 from bncount.core.parallel import parallel_map
 from bncount.data.coding.coded import Column, code_dtype
-from bncount.inference.contraction import Values, contract, from_logs
+from bncount.inference.contraction import Network, Values, contract, from_logs
 from bncount.inference.evidence import Evidence, Tables, column_groups
 from bncount.inference.plan import Plan, cells_of, cells_per_row, plan_contraction
 
@@ -85,8 +85,7 @@ def map_blocks(
 
 
 def posteriors(
-    layout: Layout,
-    cells: np.ndarray,
+    network: Network,
     evidence: Evidence,
     tables: Tables,
     targets: Sequence[int],
@@ -96,7 +95,7 @@ def posteriors(
 
     Those hold zeros. The targets must be absent from the evidence.
     """
-    array, are_logs = sum_product(layout, cells, evidence, tables, targets)
+    array, are_logs = sum_product(network, evidence, tables, targets)
     array = np.ascontiguousarray(array.reshape(-1, evidence.length))  # or its sums are slow
     weights, peaks = from_logs(array) if are_logs else (array, 0.0)
     if evidence.length == 1 and (peak := weights.max()) > 1:  # potentials, whose sum may overflow
@@ -111,24 +110,18 @@ def posteriors(
 
 
 def sum_product(
-    layout: Layout,
-    cells: np.ndarray,
-    evidence: Evidence,
-    tables: Tables,
-    keep: Sequence[int] = (),
+    network: Network, evidence: Evidence, tables: Tables, keep: Sequence[int] = ()
 ) -> Values:
     """Plan and run a contraction, in parts if the rows need too much memory together."""
-    plan = plan_contraction(layout, evidence, tables(evidence), keep)
+    plan = plan_contraction(network.layout, evidence, tables(evidence), keep)
     if (parts := parts_of(plan)) is None:
-        return contract(plan, cells)
+        return contract(plan, network)
     del plan
-    return Values(
-        parts.map(lambda part: sum_product(layout, cells, part, tables, keep).logs()), True
-    )
+    return Values(parts.map(lambda part: sum_product(network, part, tables, keep).logs()), True)
 
 
 class Parts(NamedTuple):
-    """The distinct rows of a block that needs too much memory, in runs that may not."""
+    """The distinct rows of a block that needs too much memory, cut into shorter runs."""
 
     evidence: Evidence
     runs: list[np.ndarray]
@@ -176,7 +169,7 @@ def must_run_alone(plan: Plan) -> bool:
 
 
 def _excess(plan: Plan) -> float:
-    """How many times over the limits the products are; 1 if a long block may exceed them so."""
+    """How many times over the limits the products are. A long block is allowed a few times."""
     cells = list(map(cells_of, plan.steps))
     excess = max(max(cells) / _STEP_CELLS, sum(cells) / _PLAN_CELLS)
     return 1 if excess <= min(plan.evidence.length / _THREADED_ROWS, _LONG_BLOCK) else excess
@@ -193,4 +186,15 @@ def check_size(shape: Sequence[int], *remedies: str) -> None:
             f"the exact answer needs a table of {spelled_cells(cells)} over {len(shape)} variables,"
             " and the limit is 2^28",
             *(remedies or ["observe more variables", "ask for fewer"]),
+        )
+
+
+def check_plan(plan: Plan, *remedies: str) -> None:
+    """The backward pass keeps every product, so their sum has a limit too."""
+    check_size(widest(plan), *remedies)
+    if (cells := sum(math.prod(step.shape) for step in plan.steps)) > MAX_PRODUCT_CELLS:
+        raise DataError(
+            f"the exact answer needs tables of {cells:,} cells in all (2^{math.log2(cells):.1f}),"
+            " and the limit is 2^28",
+            *remedies,
         )

@@ -1,4 +1,12 @@
-"""Splits each row's log-probability among its nodes, by the chain rule."""
+"""Splits each row's log-probability among its nodes, by the chain rule.
+
+A cell whose parents are observed has its term in its table. Any other observed cell is *unsure*.
+The tables that gaps link to it, summed over those gaps, give its joint probability with some
+earlier unsure cells. Its term is the log of that, less their terms.
+
+A step of a sum costs the same NumPy calls however few rows it has, so the unsure cells of many
+nodes are summed as one block.
+"""
 
 from functools import lru_cache, partial, reduce
 from graphlib import TopologicalSorter
@@ -9,11 +17,14 @@ import numpy as np
 
 from bncount.core.flat_tables import FlatTables
 from bncount.core.layout import Layout, strides_of
-from bncount.inference.evidence import Evidence, positions_of
-from bncount.inference.pruning import linked_tables
-from bncount.inference.slicing import log_sums, sliced_posteriors
+from bncount.core.packing import runs_within
+from bncount.data.coding.coded import MISSING
+from bncount.inference.evidence import Evidence, RowSet, positions_of
+from bncount.inference.plan import EVERY
+from bncount.inference.pruning import needed_tables, tables_reached
+from bncount.inference.slicing import log_sums
 
-_FEW_STATES = 32
+_BLOCK_ROWS, _BLOCK_CELLS = 2**17, 2**27  # of the codes that are copied for some unsure cells
 
 
 def node_terms(model: FlatTables, logs: np.ndarray, block: Evidence) -> np.ndarray:
@@ -22,7 +33,7 @@ def node_terms(model: FlatTables, logs: np.ndarray, block: Evidence) -> np.ndarr
     A missing cell has 0, and so has one that hangs on earlier cells that are impossible. `logs` are
     those of the `dense_factors`, and the block has a line of codes for each variable in turn.
     """
-    layout, terms, earlier = model.layout, np.empty(block.table.shape), list[int]()
+    layout, terms, unsure = model.layout, np.empty(block.table.shape), dict[int, RowSet]()
     for v in _parents_first(layout):
         family = layout.families[v]
         if table := model.sparse.get(v):
@@ -36,30 +47,49 @@ def node_terms(model: FlatTables, logs: np.ndarray, block: Evidence) -> np.ndarr
         if v in block.gaps:
             terms[v, block.codes[v] < 0] = 0
         lack_a_parent = reduce(or_, (block.missing.get(u, 0) for u in family[:-1]), 0)
-        earlier.append(v)
-        if unsure := lack_a_parent & ~block.missing.get(v, 0):
-            # Only the columns that gaps link to `v` are copied, or the work would be quadratic.
-            linked = linked_tables(layout, block, [v], dict.fromkeys(earlier, unsure))
-            columns = [*sorted({u for table in linked for u in layout.families[table]} - {v}), v]
-            rows = positions_of(unsure, block.length)
-            codes = np.array([block.codes[u].take(rows) for u in columns])
-            terms[v, rows] = _given_the_others(model, columns, codes)
+        if rows := lack_a_parent & ~block.missing.get(v, 0):
+            unsure[v] = rows
+    pairs, counts = list(unsure.items()), [rows.bit_count() for rows in unsure.values()]
+    for run in runs_within(counts, min(_BLOCK_ROWS, _BLOCK_CELLS / len(terms))):
+        _fill_unsure(model, block, dict(pairs[run]), terms)
     return terms
 
 
-def _given_the_others(model: FlatTables, columns: list[int], codes: np.ndarray) -> np.ndarray:
-    """ln P(the last column's cell | the others' cells)."""
-    *others, v = columns
-    if model.layout.sizes[v] <= _FEW_STATES:
-        before = Evidence(others, codes[:-1], [v])
-        found, impossible = sliced_posteriors(model, before, [v], in_logs=True)
-        return np.where(impossible, 0, found[codes[-1], np.arange(before.length)])
+def _fill_unsure(
+    model: FlatTables, block: Evidence, unsure: dict[int, RowSet], terms: np.ndarray
+) -> None:
+    """Give each unsure cell a copy of its row, in which all later cells are missing."""
+    layout, order = model.layout, _parents_first(model.layout)
+    earlier = order[: order.index(next(reversed(unsure))) + 1]
+    # Only the columns that gaps link to those cells are copied, or the work would be quadratic.
+    near = tables_reached(layout, block, unsure, dict.fromkeys(earlier, block.everyone))
+    wanted = {u for table in near for u in layout.families[table]}
+    columns = [v for v in earlier if v in wanted]
+    rows = np.concatenate([positions_of(own, block.length) for own in unsure.values()])
+    codes = np.full((len(columns), len(rows)), MISSING, block.table.dtype)
+    spans, start = {}, 0  # the copies for each node's unsure cells
+    for v, out in zip(columns, codes, strict=True):
+        block.codes[v].take(rows[start:], out=out[start:], mode="clip")
+        spans[v] = slice(start, start := start + unsure.get(v, 0).bit_count())
 
-    # Two sums are cheaper than a posterior of many states.
-    block, linked = Evidence(columns, codes, ()), partial(linked_tables, model.layout, targets=[v])
-    above = log_sums(model, linked, block)
-    below = log_sums(model, lambda rows: {t: r for t, r in linked(rows).items() if t != v}, block)
-    return np.subtract(above, below, out=np.zeros(block.length), where=below > -np.inf)
+    copies, tables = Evidence(columns, codes, ()), lru_cache(1)(partial(_linked_to_last, layout))
+    linked, joint = tables(copies), log_sums(model, tables, copies)
+    others = np.zeros(len(rows))  # for each copy, the sum of the earlier terms that are in `joint`
+    for v, own in spans.items():
+        zeros, is_possible = np.zeros_like(joint[own]), others[own] > -np.inf
+        terms[v, rows[own]] = np.subtract(joint[own], others[own], out=zeros, where=is_possible)
+        users = linked.get(v, 0)
+        later = EVERY if users == copies.everyone else positions_of(users, len(rows))
+        others[later] += terms[v].take(rows[later])
+
+
+def _linked_to_last(layout: Layout, copies: Evidence) -> dict[int, RowSet]:
+    """The tables that gaps link to each row's last observed cell."""
+    lasts, left = {}, copies.everyone
+    for v in reversed(copies.codes):
+        if rows := left & ~copies.missing.get(v, 0):
+            lasts[v], left = rows, left ^ rows
+    return tables_reached(layout, copies, lasts, needed_tables(layout, copies))
 
 
 @lru_cache(maxsize=8)

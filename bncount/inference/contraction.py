@@ -1,18 +1,28 @@
 """Runs a plan. Each step gathers its operands, multiplies them, and sums a variable out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from bncount.inference.factors import Entries, Factor, row_factors
+from bncount.core.layout import Layout
+from bncount.core.sparse import Sparse
+from bncount.inference.factors import Entries, Factor, row_factors, sparse_slices
 from bncount.inference.plan import EVERY, Plan, Step
 from bncount.inference.schedule import Earlier, run_steps
 
 _MOST_FACTORS = 256  # a longer product would most likely underflow
 _FUSED_CELLS = 2**14
+
+
+class Network(NamedTuple):
+    """The tables that a plan runs on. A sparse one has only a placeholder among the `cells`."""
+
+    layout: Layout
+    cells: np.ndarray
+    sparse: Mapping[int, Sparse] = {}
 
 
 class Values(NamedTuple):
@@ -47,27 +57,32 @@ Watch: TypeAlias = Callable[[Step, int, np.ndarray, np.ndarray], None]
 
 
 def contract(
-    plan: Plan, cells: np.ndarray, watch: Watch | None = None, maximize: bool = False
+    plan: Plan, network: Network, watch: Watch | None = None, maximize: bool = False
 ) -> Values:
     """Return an array with an axis for each kept variable of several states, and one for rows.
 
-    To `maximize` is to take the greatest term in place of each sum. `cells` must then be logs.
+    To `maximize` is to take the greatest term in place of each sum. The `cells` must then be logs.
     """
+    held = network._replace(layout=network.layout.without(network.sparse))
     if plan.evidence.length > 1:
-        parts = run_steps(plan, partial(_run, plan, cells, watch, maximize), _joined)
+        parts = run_steps(plan, partial(_run, plan, held, watch, maximize), _joined)
         return _joined(parts) if parts[1:] else parts[0]
     if not maximize:
         with suppress(FloatingPointError), np.errstate(under="raise", over="raise"):
-            return Values(_run_row(plan, cells, watch, _NUMBERS), False)
-    return Values(_run_row(plan, cells, watch, _GREATEST if maximize else _LOGS), True)
+            return Values(_run_row(plan, held, watch, _NUMBERS), False)
+    return Values(_run_row(plan, held, watch, _GREATEST if maximize else _LOGS), True)
 
 
-def _run_row(plan: Plan, cells: np.ndarray, watch: Watch | None, semiring: Semiring) -> np.ndarray:
-    (times, total), cells = semiring, np.ascontiguousarray(cells, np.float64)
-    results: dict[int, tuple[np.ndarray, Step]] = {}
-    first, last = len(plan.layout.families), plan.steps[-1]
+def _run_row(plan: Plan, held: Network, watch: Watch | None, semiring: Semiring) -> np.ndarray:
+    (times, total), cells = semiring, np.ascontiguousarray(held.cells, np.float64)
+    results: dict[int, tuple[np.ndarray, tuple[int, ...]]] = {}  # arrays, and their variables
+    first, last, codes = len(plan.layout.families), plan.steps[-1], plan.evidence.row
     for source, step in enumerate(plan.steps, first):
-        factors = row_factors(step, plan, cells, results)
+        for v in held.sparse and held.sparse.keys() & {o.source for o in step.operands}:
+            family = plan.layout.families[v]
+            array, free = sparse_slices(held.sparse[v], family, step.axes, codes.__getitem__, 1)
+            results[v] = log(array) if semiring is _GREATEST else array, free
+        factors = row_factors(step, held.layout, codes, cells, results)
         if semiring is _LOGS:
             pairs = zip(factors, step.operands, strict=True)
             factors = [log(array) if operand.source < first else array for array, operand in pairs]
@@ -76,7 +91,7 @@ def _run_row(plan: Plan, cells: np.ndarray, watch: Watch | None, semiring: Semir
             terms = times(terms, factor, order="C")
         if step is not last:
             totals = total(terms)
-            results[source] = np.ascontiguousarray(totals), step
+            results[source] = np.ascontiguousarray(totals), step.axes[1:]
             if watch:
                 watch(step, 0, terms, totals)
     return (terms if terms.shape == last.shape else np.full(last.shape, terms))[..., None]
@@ -90,7 +105,7 @@ def _joined(parts: list[Values]) -> Values:
 
 def _run(
     plan: Plan,
-    cells: np.ndarray,
+    held: Network,
     watch: Watch | None,
     maximize: bool,
     entries: Entries,
@@ -111,8 +126,11 @@ def _run(
             if (source := operand.source) in results:
                 (array, are_logs), runs = results[source]
                 factor = entries.of_result(array, runs, operand, one=not are_logs)
+            elif source in held.sparse:
+                are_logs = False
+                factor = entries.of_sparse(held.sparse[source], layout.families[source], operand)
             else:
-                table, are_logs = layout.table(cells, source), maximize
+                table, are_logs = held.layout.table(held.cells, source), maximize
                 factor = entries.of_table(table, layout.families[source], operand, not are_logs)
             yield factor._replace(array=log(factor.array)) if in_logs and not are_logs else factor
 
@@ -153,24 +171,24 @@ def log(array: np.ndarray) -> np.ndarray:
 
 def _fused(factors: Iterable[Factor], combine: np.ufunc, most_cells: int) -> Iterator[Factor]:
     """Join small tables, as counting does, since a gather costs the same whatever the table."""
-    held: Any = None
+    last: Any = None
     for factor in factors:
         array, index, chosen = factor
         if index is None or chosen is not EVERY or array.size > most_cells:
             yield factor
-        elif held is None:
-            held = factor
-        elif held.array.shape[:-1] == array.shape[:-1] and (
-            held.array.size * array.shape[-1] <= most_cells
+        elif last is None:
+            last = factor
+        elif last.array.shape[:-1] == array.shape[:-1] and (
+            last.array.size * array.shape[-1] <= most_cells
         ):
-            joint = combine(array[..., :, None], held.array[..., None, :])
-            index = index * held.array.shape[-1] + held.places
-            held = Factor(joint.reshape(*array.shape[:-1], -1), index, EVERY)
+            joint = combine(array[..., :, None], last.array[..., None, :])
+            index = index * last.array.shape[-1] + last.places
+            last = Factor(joint.reshape(*array.shape[:-1], -1), index, EVERY)
         else:
-            yield held
-            held = factor
-    if held is not None:
-        yield held
+            yield last
+            last = factor
+    if last is not None:
+        yield last
 
 
 def combined(factors: Iterable[Factor], combine: np.ufunc, shape: tuple[int, ...]) -> np.ndarray:

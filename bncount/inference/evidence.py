@@ -34,6 +34,10 @@ def to_masks(bits: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
     return masks != 0
 
 
+def row_set(mask: np.ndarray) -> RowSet:
+    return int.from_bytes(np.packbits(mask, bitorder="little").data, "little")
+
+
 def positions_of(rows: RowSet, length: int) -> np.ndarray:
     return np.flatnonzero(to_masks(to_bits([rows], length), slice(0, length)))
 
@@ -51,7 +55,7 @@ class Evidence:
     """
 
     def __init__(self, variables: list[int], table: np.ndarray, absent: Collection[int]) -> None:
-        self.table, self._absent = table, absent
+        self.table, self.absent = table, absent
         self.length: int = table.shape[1]
         self.everyone: RowSet = (1 << self.length) - 1
         self.codes = dict(zip(variables, table, strict=True))
@@ -78,7 +82,7 @@ class Evidence:
         return [(i, int.from_bytes(bits[i].data, "little"), n) for i, n in enumerate(counts) if n]
 
     def __getitem__(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(list(self.codes), self.table.take(rows, axis=1), self._absent)
+        return Evidence(list(self.codes), self.table.take(rows, axis=1), self.absent)
 
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The first row of each kind, and each row's kind."""

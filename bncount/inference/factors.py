@@ -1,10 +1,12 @@
 """Lines up a step's operands, tables and earlier results, with the step's product."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bncount.core.layout import strides_of
+from bncount.core.layout import Family, Layout, strides_of
+from bncount.core.sparse import Sparse
 from bncount.inference.evidence import to_bits, to_masks
 from bncount.inference.plan import EVERY, Operand, Plan, Step, radices
 
@@ -121,6 +123,15 @@ class Entries:
             index = (index + 1) * mask
         return Factor(array, index, chosen)
 
+    def of_sparse(self, table: Sparse, family: Family, operand: Operand) -> Factor:
+        mask = self._mask(operand)
+        chosen = EVERY if mask is None else np.flatnonzero(mask)
+        count = self.count if mask is None else np.count_nonzero(mask)
+        array, free = sparse_slices(
+            table, family, self.step.axes, lambda v: self._state(v)[chosen], int(count)
+        )
+        return Factor(self._aligned(np.moveaxis(array, 0, -1), free)[0], None, chosen)
+
     def of_result(self, result: np.ndarray, runs: Runs, operand: Operand, one: int = 1) -> Factor:
         step, earlier = self.step, runs.step
         if result.shape[-1] == 1:  # it is the same in all its rows
@@ -183,23 +194,38 @@ class Entries:
         return None if place is None else self._masks[place]
 
 
+def sparse_slices(
+    table: Sparse, family: Family, axes: Family, codes_of: Callable[[int], Any], count: int
+) -> tuple[np.ndarray, Family]:
+    """For each of `count` settings of the other variables, a dense table over those in `axes`."""
+    shape = dict(zip(family, table.shape, strict=True))
+    free = tuple(v for v in family if v in axes)
+    fixed = {i: codes_of(v) if shape[v] > 1 else 0 for i, v in enumerate(family) if v not in axes}
+    with np.errstate(under="ignore"):
+        cells = table.slices(fixed, count, {}) if count else np.zeros(0)
+    return cells.reshape(count, *(shape[v] for v in free)), free
+
+
 def row_factors(
-    step: Step, plan: Plan, cells: np.ndarray, results: dict[int, tuple[np.ndarray, Step]]
+    step: Step,
+    layout: Layout,
+    codes: Mapping[int, int],
+    cells: np.ndarray,
+    results: dict[int, tuple[np.ndarray, Family]],
 ) -> list[np.ndarray]:
     """The operands of a lone row, as views that broadcast. It uses up its `results`.
 
     One row needs no gather: its observed codes only shift the start of each table.
     """
-    layout, axes, codes, factors = plan.layout, step.axes, plan.evidence.row, []
+    axes, factors = step.axes, []
     for operand in step.operands:
         shape, strides, stride = [1] * len(axes), [0] * len(axes), _CELL_BYTES
         if (source := operand.source) in results:
-            array, earlier = results.pop(source)
-            variables, start = earlier.axes[:0:-1], 0
+            (array, variables), start = results.pop(source), 0
         else:
-            array, variables = cells, layout.families[source][::-1]
+            array, variables = cells, layout.families[source]
             start = layout.offsets[source] * stride
-        for v in variables:
+        for v in reversed(variables):
             if v in axes:
                 axis = axes.index(v)
                 shape[axis], strides[axis] = layout.sizes[v], stride

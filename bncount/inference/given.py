@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bncount.core.layout import Family, Layout, flatten
+from bncount.inference.contraction import Network
 from bncount.inference.evidence import Evidence, one_row
 
 
@@ -23,12 +24,16 @@ class Given(NamedTuple):
     kept: Mapping[int, np.ndarray] = {}  # the model's codes, where a variable has only some states
 
     @property
+    def network(self) -> Network:
+        return Network(self.layout, self.cells)
+
+    @property
     def evidence(self) -> Evidence:
         return one_row(self.observed, len(self.layout.sizes))
 
     def times(self, families: tuple[Family, ...], *cells: np.ndarray) -> "Given":
         """The same with more tables, whose `cells` lie end to end."""
-        layout = with_children(self.layout, families, 1)
+        layout = with_children(self.layout, families)
         children = dict.fromkeys(range(len(self.layout.sizes), len(layout.sizes)), 0)
         return Given(
             layout, flatten([self.cells, *cells]), {**self.observed, **children}, self.kept
@@ -50,7 +55,7 @@ def as_directed(layout: Layout, cells: np.ndarray, observed: Mapping[int, int]) 
 
 
 @lru_cache(maxsize=8)
-def with_children(layout: Layout, families: tuple[Family, ...], states: int) -> Layout:
-    """The same network, with a further child of so many states for each of `families`."""
+def with_children(layout: Layout, families: tuple[Family, ...]) -> Layout:
+    """The same network, with a further child of one state for each of `families`."""
     added = ((*family, child) for child, family in enumerate(families, len(layout.sizes)))
-    return Layout((*layout.families, *added), layout.sizes + (states,) * len(families))
+    return Layout((*layout.families, *added), layout.sizes + (1,) * len(families))

@@ -13,12 +13,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from bncount.core.errors import DataError
 from bncount.core.layout import Layout
 from bncount.core.memory import scratch, scratch_zeros
 from bncount.core.packing import runs_within
 from bncount.core.parallel import parallel_map
-from bncount.inference.blocks import MAX_PRODUCT_CELLS, check_size, widest
+from bncount.inference.blocks import check_plan
 from bncount.inference.circuit import LONG_ROWS, Circuit, Roots, wire
 from bncount.inference.contraction import Values, from_logs, log
 from bncount.inference.evidence import Evidence, Tables
@@ -46,31 +45,31 @@ def circuits(
     total = sum(cells_of(step) + step.entries * _indices(step) for step in plan.steps)
     if evidence.length == 1:
         check_plan(plan)
-    elif total > _most_cells(evidence.length):
-        costs, dear = _costs(plan), _DEAR_STEP_CELLS * len(plan.steps)
-        del plan
-        # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
-        order = np.argsort(-costs, kind="stable")
-        while len(order) and costs[order[0]] > dear:
-            row = evidence[order[:1]]
-            plan = plan_contraction(layout, row, tables(row), ())
-            if _costs(plan)[0] > 0.9 * costs[order[0]]:  # then sharing work gains more
-                break
-            check_plan(plan)
-            yield order[:1], *wire(plan, weights_of(order[:1]))
-            order = order[1:]
-        total = costs[order].sum()
-        # The dearer parts have fewer rows than the mean, and must still be long.
-        most = _most_cells(len(order) * _LONG_CIRCUIT_CELLS / max(total, _LONG_CIRCUIT_CELLS) / 2)
-        share = total / max(math.ceil(1.1 * total / most), 1)
-        for part in runs_within(costs[order], share):
-            rows = order[part]
-            for within, circuit, roots in circuits(
-                layout, evidence[rows], tables, weights_of(rows)
-            ):
-                yield rows[within], circuit, roots
+    if evidence.length == 1 or total <= _most_cells(evidence.length):
+        yield np.arange(evidence.length), *wire(plan, weights)
         return
-    yield np.arange(evidence.length), *wire(plan, weights)
+    costs, dear = _costs(plan), _DEAR_STEP_CELLS * len(plan.steps)
+    del plan
+
+    # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
+    order = np.argsort(-costs, kind="stable")
+    while len(order) and costs[order[0]] > dear:
+        row = evidence[order[:1]]
+        plan = plan_contraction(layout, row, tables(row), ())
+        if _costs(plan)[0] > 0.9 * costs[order[0]]:  # then sharing work gains more
+            break
+        check_plan(plan)
+        yield order[:1], *wire(plan, weights_of(order[:1]))
+        order = order[1:]
+
+    total = costs[order].sum()
+    # The dearer parts have fewer rows than the mean, and must still be long.
+    most = _most_cells(len(order) * _LONG_CIRCUIT_CELLS / max(total, _LONG_CIRCUIT_CELLS) / 2)
+    share = total / max(math.ceil(1.1 * total / most), 1)
+    for part in runs_within(costs[order], share):
+        rows = order[part]
+        for within, circuit, roots in circuits(layout, evidence[rows], tables, weights_of(rows)):
+            yield rows[within], circuit, roots
 
 
 def _most_cells(rows: float) -> int:
@@ -87,17 +86,6 @@ def _costs(plan: Plan) -> np.ndarray:
     for step in plan.steps:
         costs[step.positions] += cells_per_row(step) + step.widths * _indices(step)
     return costs
-
-
-def check_plan(plan: Plan, *remedies: str) -> None:
-    """The backward pass keeps every product, so their sum has a limit too."""
-    check_size(widest(plan), *remedies)
-    if (cells := sum(math.prod(step.shape) for step in plan.steps)) > MAX_PRODUCT_CELLS:
-        raise DataError(
-            f"the exact answer needs tables of {cells:,} cells in all (2^{math.log2(cells):.1f}),"
-            " and the limit is 2^28",
-            *remedies,
-        )
 
 
 class Sweep:

@@ -20,7 +20,8 @@ from bncount.inference.contraction import combined
 from bncount.inference.factors import Factor
 from bncount.inference.plan import EVERY
 
-ONE = 1  # the address of the number 1, since that is what `Entries` pads a table with
+# `Entries` pads a table with ones. In a table of addresses, those must lead to the number 1.
+ONE = 1
 FIRST_CELL = 2
 
 _MANY_ENTRIES = 2**11  # enough to repay a NumPy call for each setting of a node's axes

@@ -64,10 +64,16 @@ def linked_tables(
 
     The nearest come first.
     """
-    needed, children = needed or needed_tables(layout, evidence, targets), children_of(layout)
-    linked: dict[int, RowSet] = {}
-    reached = dict.fromkeys(targets, evidence.everyone)
-    grown = dict(reached)
+    needed = needed or needed_tables(layout, evidence, targets)
+    return tables_reached(layout, evidence, dict.fromkeys(targets, evidence.everyone), needed)
+
+
+def tables_reached(
+    layout: Layout, evidence: Evidence, targets: Mapping[int, RowSet], needed: Mapping[int, RowSet]
+) -> dict[int, RowSet]:
+    """`linked_tables`, where each target is one only in some rows."""
+    children, linked = children_of(layout), dict[int, RowSet]()
+    reached, grown = dict(targets), targets
     while grown:
         offers = ((table, rows) for v, rows in grown.items() for table in (v, *children[v]))
         grown = _grow(linked, offers, needed)

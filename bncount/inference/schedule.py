@@ -47,10 +47,9 @@ def run_steps(
 ) -> list[Result]:
     """Return what `run` gives for each span of the last step. `join` joins those of the others."""
     steps = dict(enumerate(plan.steps, len(plan.layout.families)))
-    last = len(plan.layout.families) + len(steps) - 1
-    results: dict[int, _Once[tuple[Result, Runs]]] = {}
     if plan.evidence.length < _SCHEDULED_ROWS:
         return [_in_turn(plan, steps, run)]
+    last, results = max(steps), dict[int, _Once[tuple[Result, Runs]]]()
     readers = Counter(operand.source for step in plan.steps for operand in step.operands)
 
     def of_span(runs: _Once[Runs], span: slice) -> Result:

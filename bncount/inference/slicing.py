@@ -1,16 +1,19 @@
-"""Turns a model with sparse tables, and its evidence, into a small dense network.
+"""Inference on a model with sparse tables, of which it takes only slices.
 
-A sparse table's node becomes a root with a table of ones. If the table is needed, its slice over
-the unobserved variables goes to an extra child of those. That child is observed, and has a state
-for each row of the evidence. The model's own variables keep their positions.
+For one question, the model becomes a small dense network. A sparse table's node is a root there,
+with a table of ones. If the table is needed, its slice over the unobserved variables goes to an
+extra, observed child of those. A variable keeps only the states that it can have.
 
-Two things make a slice smaller. A root that bears on nothing else is summed out of the sparse table
-itself. And for one question, a variable keeps only the states that it can have.
+For a block of rows, each step looks up the slices that its own rows need.
+
+Either way, a root that bears on nothing else is first summed out of the sparse table itself, if the
+slice would be large.
 """
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from itertools import starmap
 from operator import or_
 from typing import Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -22,30 +25,28 @@ from bncount.core.flat_tables import FlatTables
 from bncount.core.keys import packing_of
 from bncount.core.layout import Family, Layout, flatten
 from bncount.core.limits import fits
-from bncount.core.memory import slices_of
 from bncount.core.sparse import Sparse
-from bncount.data.coding.coded import code_dtype
 from bncount.inference.blocks import (
     MAX_PRODUCT_CELLS,
+    check_plan,
     check_size,
     posteriors,
     spelled_cells,
     sum_product,
     widest,
 )
-from bncount.inference.evidence import Evidence, RowSet, Tables, one_row, to_bits, to_masks
+from bncount.inference.contraction import Network
+from bncount.inference.evidence import Evidence, RowSet, Tables, one_row, row_set, to_bits, to_masks
 from bncount.inference.given import Given, with_children
-from bncount.inference.gradient import check_plan
-from bncount.inference.plan import plan_contraction
+from bncount.inference.plan import plan_contraction, radices
 from bncount.inference.pruning import children_of, every_table, linked_tables, needed_tables
 
 Question: TypeAlias = Literal["query", "probability", "marginals", "most_probable", "sample"]
 
-_RUN_CELLS = 2**22  # of the slices of the rows that go together
+_UNCHECKED_CELLS = 2**22  # slices so small are made without a look at their products
 _SMALL_SLICE = 2**10
 _KEPT_AVERAGES = 4
-# In the time that it takes to write one cell of a dense table: a network, and a cell of a slice.
-_NETWORK_COST, _SLICE_COST = 2**18, 8
+_LOOKUP_COST = 8  # of a cell of a slice, where writing one of a dense table costs 1
 
 # By a sparse table's node and the roots that were summed out of it.
 _averages: WeakKeyDictionary[FlatTables, dict[Any, Sparse | None]] = WeakKeyDictionary()
@@ -70,7 +71,7 @@ def sliced(
     layout, evidence = model.layout, one_row(observed, len(model.nodes))
     asked = [v for v in (*targets, *likelihoods) if v not in observed]
     needed, every = needed_tables(layout, evidence, asked), every_table(layout, evidence)
-    # A root may be summed out early unless the answer tells what the evidence says of it.
+    # A root is spared from being summed out early if the answer needs its posterior.
     spared = {"marginals": needed, "most_probable": every, "sample": every}.get(question, asked)
     if question in ("marginals", "most_probable"):
         needed = every
@@ -80,10 +81,10 @@ def sliced(
             needed = linked
     kept = _possible_states(model, needed, observed, likelihoods)
     network = _narrowed(model, kept, observed)
-    [(_, cuts)] = _alike(model, evidence, needed, spared, network.layout.sizes)
+    [(_, cuts)] = _alike(model, evidence, needed, needed, spared, network.layout.sizes)
     _check(model, network.layout, cuts, evidence, needed, question in ("marginals", "sample"))
     codes = {**{v: own[0] for v, own in kept.items()}, **observed}
-    slices = (_slice(cut, codes, 1, kept) for cut in cuts)
+    slices = (_slice(cut, codes, kept) for cut in cuts)
     return network.times(tuple(cut.free for cut in cuts), *slices)
 
 
@@ -91,55 +92,47 @@ def by_slices(
     model: FlatTables,
     evidence: Evidence,
     tables: Tables,
-    answer: Callable[[Layout, np.ndarray, Evidence, Tables], Sequence[np.ndarray]],
+    answer: Callable[[Network, Evidence, Tables], Sequence[np.ndarray]],
     spared: Collection[int] = (),
 ) -> Sequence[np.ndarray]:
-    """Answer a block of rows, with a network for each pattern of gaps in the sparse families.
+    """Answer a block of rows. Those that need the same large slices share a network.
 
     `tables` is for the model, and `answer` gets its like for each network. The answer's arrays have
     rows on their last axis. It must sum over every missing variable that is not `spared`.
     """
+    layout = model.layout
     if not model.sparse:
-        return answer(model.layout, model.cells, evidence, tables)
-    needed, sizes = tables(evidence), model.layout.sizes
-    groups = list(_alike(model, evidence, needed, spared, sizes))
-    widths = [sum(_cells(sizes, cut.free) for cut in cuts) for _, cuts in groups]
-    cost = sum(
-        _NETWORK_COST + _SLICE_COST * len(rows) * width
-        for (rows, _), width in zip(groups, widths, strict=True)
-    )
-    shapes = (table.shape for table in model.sparse.values())
-    if cost > model.layout.offsets[-1] and all(fits(s, model.max_cells) for s in shapes):
-        return answer(model.layout, model.cells, evidence, tables)
+        return answer(Network(layout, model.dense_factors), evidence, tables)
+    needed = tables(evidence)
+    widths = {v: _widths(layout, evidence, v, needed[v]) for v in model.sparse if v in needed}
+    wide = {v: row_set(own > _SMALL_SLICE) for v, own in widths.items()}
+    groups = list(_alike(model, evidence, needed, wide, spared, layout.sizes))
+    costs = [len(rows) * sum(_cells(layout.sizes, c.free) for c in cuts) for rows, cuts in groups]
+    lookups = sum(costs) + sum(int(own[own <= _SMALL_SLICE].sum()) for own in widths.values())
+    is_dearer = _LOOKUP_COST * lookups > layout.offsets[-1]
+    if is_dearer and all(fits(table.shape, model.max_cells) for table in model.sparse.values()):
+        return answer(Network(layout, model.cells), evidence, tables)
 
-    absent = [v for v in evidence.missing if v not in evidence.codes]
-    answers, places, done = [], np.empty(evidence.length, np.intp), 0
-    # The widest go first, so that a refusal comes early.
-    for width, (rows, cuts) in sorted(zip(widths, groups, strict=True), key=lambda g: -g[0]):
-        firsts, copies = rows, np.arange(len(rows))
-        if width > _SMALL_SLICE:
+    for rows, cuts in groups:
+        if cuts:
             row = evidence[rows[:1]]
             _check(model, model.held_layout, cuts, row, tables(row))
-            kinds, copies = evidence[rows].distinct()
-            firsts = rows[kinds]
-        places[rows], done = done + copies, done + len(firsts)
-        own_tables = partial(_with_slices, model, tables, cuts)
-        for run in slices_of(len(firsts), max(_RUN_CELLS // max(width, 1), 1)):
-            length = run.stop - run.start
-            layout = with_children(model.held_layout, tuple(cut.free for cut in cuts), length)
-            variables = [*evidence.codes, *range(len(sizes), len(layout.sizes))]
-            table = np.empty((len(variables), length), code_dtype(max(layout.sizes)))
-            table[: len(evidence.codes)] = evidence.table.take(firsts[run], axis=1)
-            table[len(evidence.codes) :] = np.arange(length)
-            block = Evidence(variables, table, absent)
-            codes = {v: own for v, own in block.codes.items() if layout.sizes[v] > 1}
-            slices = (_slice(cut, codes, length, {}).T for cut in cuts)
-            answers.append(
-                answer(layout, flatten([model.dense_factors, *slices]), block, own_tables)
-            )
-    return [
-        np.concatenate(own, axis=-1).take(places, axis=-1) for own in zip(*answers, strict=True)
-    ]
+
+    def of_group(rows: np.ndarray, cuts: list[_Cut]) -> Sequence[np.ndarray]:
+        families, sparse, summed = list(layout.families), dict(model.sparse), set[int]()
+        for table, family, _ in cuts:
+            summed |= set(families[family[-1]]) - set(family)
+            families[family[-1]], sparse[family[-1]] = family, table
+        network = Network(Layout(tuple(families), layout.sizes), model.dense_factors, sparse)
+
+        def used(part: Evidence) -> dict[int, RowSet]:
+            return {v: own for v, own in tables(part).items() if v not in summed}
+
+        return answer(network, evidence[rows], used)
+
+    answers = zip(*starmap(of_group, groups), strict=True)
+    places = np.concatenate([rows for rows, _ in groups]).argsort()
+    return [np.concatenate(own, axis=-1).take(places, axis=-1) for own in answers]
 
 
 def sliced_posteriors(
@@ -156,24 +149,23 @@ def log_sums(model: FlatTables, tables: Tables, evidence: Evidence) -> np.ndarra
     return by_slices(model, evidence, tables, lambda *network: [sum_product(*network).logs()])[0]
 
 
-def _with_slices(
-    model: FlatTables, tables: Tables, cuts: Sequence[_Cut], rows: Evidence
-) -> dict[int, RowSet]:
-    """The slices stand in for their sparse tables, and for the roots that were summed out."""
-    families = model.layout.families
-    gone = {u for cut in cuts for u in families[cut.family[-1]] if u not in cut.family[:-1]}
-    slices = dict.fromkeys(range(len(families), len(families) + len(cuts)), rows.everyone)
-    return {v: own for v, own in tables(rows).items() if v not in gone} | slices
+def _widths(layout: Layout, evidence: Evidence, v: int, rows: RowSet) -> np.ndarray:
+    """The cells of each row's slice of a table, if it is among `rows`; otherwise 1."""
+    gaps = [rows & evidence.missing.get(u, 0) for u in layout.families[v]]
+    is_free = to_masks(to_bits(gaps, evidence.length), slice(0, evidence.length))
+    with np.errstate(over="ignore"):
+        return radices(is_free, layout.families[v], layout.sizes).prod(axis=0, dtype=float)
 
 
 def _alike(
     model: FlatTables,
     evidence: Evidence,
     needed: Mapping[int, RowSet],
+    to_cut: Mapping[int, RowSet],
     spared: Collection[int],
     sizes: Sequence[int],
 ) -> Iterator[tuple[np.ndarray, list[_Cut]]]:
-    """Group the rows that need the same slices."""
+    """Group the rows that need the same slices, of the tables that are `to_cut` in them."""
     families, children = model.layout.families, children_of(model.layout)
     sets: dict[RowSet, int] = {0: 0}  # each distinct set of rows, and its number
 
@@ -181,12 +173,12 @@ def _alike(
         return sets.setdefault(rows, len(sets))
 
     # The rows that need each table, that lack each of its variables, and that may sum one early.
-    wanted = {v: numbered(needed[v]) for v in model.sparse if v in needed}
+    wanted = {v: numbered(to_cut[v]) for v in model.sparse if v in to_cut}
     lacking: dict[int, dict[int, int]] = {v: {} for v in wanted}
     early: dict[int, dict[int, int]] = {v: {} for v in wanted}
     for v in wanted:
         for u in families[v]:
-            if sizes[u] > 1 and (rows := needed[v] & evidence.missing.get(u, 0)):
+            if sizes[u] > 1 and (rows := to_cut[v] & evidence.missing.get(u, 0)):
                 lacking[v][u] = numbered(rows)
                 if families[u] == (u,) and u not in spared:
                     others = (needed.get(child, 0) for child in children[u] if child != v)
@@ -223,13 +215,11 @@ def _cells(sizes: Sequence[int], variables: Family) -> int:
     return math.prod(sizes[u] for u in variables)
 
 
-def _slice(
-    cut: _Cut, codes: Mapping[int, Any], length: int, kept: Mapping[int, np.ndarray]
-) -> np.ndarray:
-    """As `(rows, settings)`. A variable of one state needs no code."""
+def _slice(cut: _Cut, codes: Mapping[int, int], kept: Mapping[int, np.ndarray]) -> np.ndarray:
+    """A variable of one state needs no code."""
     fixed = {axis: codes.get(u, 0) for axis, u in enumerate(cut.family) if u not in cut.free}
     some = {cut.family.index(u): kept[u] for u in cut.free if u in kept}
-    return cut.table.slices(fixed, length, some)
+    return cut.table.slices(fixed, 1, some)
 
 
 def _check(
@@ -241,20 +231,19 @@ def _check(
     keeps_products: bool = False,
 ) -> None:
     """Refuse a row before its slices are made, if they or their products are too large."""
-    if (cells := sum(_cells(dense.sizes, cut.free) for cut in cuts)) <= _RUN_CELLS:
+    if (cells := sum(_cells(dense.sizes, cut.free) for cut in cuts)) <= _UNCHECKED_CELLS:
         return
     largest = max(cuts, key=lambda cut: _cells(dense.sizes, cut.free))
     remedy = f"observe more of {preview([model.nodes[u] for u in largest.free])}"
     if cells > MAX_PRODUCT_CELLS:
         own = _cells(dense.sizes, largest.free)
+        others = f" and {cells - own:,} of others" if own <= MAX_PRODUCT_CELLS else ""
         raise DataError(
             f"the exact answer needs {spelled_cells(own)} of the sparse table of"
-            f" {model.nodes[largest.family[-1]]!r}"
-            + f" and {cells - own:,} of others" * (own <= MAX_PRODUCT_CELLS)
-            + ", and the limit is 2^28",
+            f" {model.nodes[largest.family[-1]]!r}{others}, and the limit is 2^28",
             remedy,
         )
-    layout = with_children(dense, tuple(cut.free for cut in cuts), 1)
+    layout = with_children(dense, tuple(cut.free for cut in cuts))
     needed = {**needed, **dict.fromkeys(range(len(dense.sizes), len(layout.sizes)), row.everyone)}
     plan = plan_contraction(layout, row, linked_tables(layout, row, largest.free, needed), ())
     if keeps_products:
@@ -315,9 +304,8 @@ def _surely_allow(model: FlatTables, observed: Mapping[int, int], tables: Sequen
             best = part.keys[[part.at(part.keys).argmax()]] if len(part.keys) else None
             for axis, u in enumerate(rest):
                 setting[u] = 0 if best is None else part.packing.codes(best, axis).item()
-        if not _slice(_Cut(table, families[v], ()), setting, 1, {}).item():
+        if not _slice(_Cut(table, families[v], ()), setting, {}).item():
             return False
     row, rows = one_row(setting, len(families)), dict.fromkeys(tables, 1)
-    return bool(
-        sum_product(model.held_layout, model.dense_factors, row, lambda _: rows).logs() > -np.inf
-    )
+    network = Network(model.held_layout, model.dense_factors)
+    return bool(sum_product(network, row, lambda _: rows).logs() > -np.inf)

@@ -37,7 +37,7 @@ from bncount.models.flat_counts import FlatCounts, added
 from bncount.models.from_rows import count, graph_reading
 from bncount.models.log_prob import weighted_total
 from bncount.models.model import Model, estimate
-from bncount.models.priors import Prior, checked_prior, pseudo_counts
+from bncount.models.priors import Prior, check_with_prior, checked_prior, pseudo_counts
 from bncount.models.scores import log_likelihood_of
 from bncount.models.segments import Groups, check_groups
 from bncount.passes.folds import ByFold, Dealer, Dealt, FoldRows, WithBlanket
@@ -139,9 +139,7 @@ def cross_validate(
         learner = as_graph(graph)
         prior = checked_prior(prior, learner)
         _check_target(target, learner.nodes)
-        reading = graph_reading(
-            learner, declared, weights, missing, unknown, max_cells, progress, True
-        )
+        reading = graph_reading(learner, declared, weights, missing, unknown, max_cells, progress)
     if isinstance(learner, Graph) and missing != "available":
         scores = _by_counts(learner, data, reading, dealer, prior, max_cells, target)
     else:
@@ -229,8 +227,7 @@ def _models_without(parts: list[FlatCounts], prior: Prior) -> Iterator[FlatTable
         with np.errstate(over="ignore"):
             cells = others.held + pseudo_counts(prior, others)
             sums = np.bincount(rows, cells)
-        if np.isinf(sums.max()):
-            raise DataError("counts and prior sum to more than float64 can hold", "scale them down")
+        check_with_prior(sums.max())
         sums = sums.take(rows)
         cells = np.divide(cells, sums, out=uniform.copy(), where=sums > 0)
         yield FlatTables(first.structure, first.states, cells)

@@ -73,7 +73,8 @@ def coded_evidence(
 def impossible_evidence(evidence: Any) -> DataError:
     return DataError(
         f"the evidence {preview(list(evidence.items()))} is impossible: the model gives it"
-        " probability 0. A model that is fitted with prior= rules nothing out"
+        " probability 0",
+        "fit with prior=, which rules nothing out",
     )
 
 
@@ -90,9 +91,12 @@ def position_of(model: FlatTables, node: Any) -> int:
     return model.position(node)
 
 
+def one_or_more(names: Any) -> list[Name]:
+    return [names] if isinstance(names, str) or not np.iterable(names) else list(names)
+
+
 def hidden_nodes(model: FlatTables, hidden: Any) -> set[Name]:
-    hidden = [hidden] if isinstance(hidden, str) or not np.iterable(hidden) else hidden
-    return {model.nodes[position_of(model, node)] for node in hidden}
+    return {model.nodes[position_of(model, node)] for node in one_or_more(hidden)}
 
 
 def is_label(value: Any, states: Sequence[Label]) -> bool:

@@ -76,11 +76,10 @@ class FlatCounts(FlatTables):
 
     def on(self, states: States, declared: bool = False) -> "FlatCounts":
         """The same counts, with other states for some nodes. No label that was counted may go."""
+        vocabularies = dict(self.vocabularies)
         for node, labels in states.items():
             if labels != self.states[node]:
                 self._check_among(node, labels)
-        vocabularies = dict(self.vocabularies)
-        for node, labels in states.items():
             is_declared = declared or vocabularies[node].is_declared
             vocabularies[node] = Vocabulary.of(labels, self.n_rows, is_declared)
         every = {**self.states, **states}
@@ -89,25 +88,21 @@ class FlatCounts(FlatTables):
         tables = self.arranged(self.structure, every)
         return self.changed(tables, vocabularies=vocabularies, residue=residue)
 
-    def totals(self) -> np.ndarray:
-        """The sum of each table."""
-        return totals_of(self)
-
     def has_whole_rows(self) -> bool:
         """Whether each table counts every row, as observed. Only then is there a likelihood."""
         error = ROUNDING * self.n_rows if self.held.dtype.kind == "f" else 0
-        error += totals_of(self.residue.tables).sum() + self.residue.n_rows if self.residue else 0
-        return not self.expected and bool((self.n_rows - self.totals() <= error).all())
+        error += _totals(self.residue.tables).sum() + self.residue.n_rows if self.residue else 0
+        return not self.expected and bool((self.n_rows - _totals(self) <= error).all())
 
     def check_whole_rows(self) -> None:
         if self.expected:
             raise DataError(
                 "these are EM's expected counts, and a score would take filled-in cells for data",
                 "use the log_likelihood of fit_em's result",
-                "the model's on the rows",
+                "use the model's log_likelihood on the rows",
             )
         if not self.has_whole_rows():
-            totals = self.totals()
+            totals = _totals(self)
             raise DataError(
                 f"the table of {self.nodes[totals.argmin()]!r} counts only {totals.min():,.12g} of"
                 f" {counted(self.n_rows, 'row')}, and scores of families that saw different rows"
@@ -130,7 +125,8 @@ class FlatCounts(FlatTables):
                     )
 
 
-def totals_of(tables: FlatTables) -> np.ndarray:
+def _totals(tables: FlatTables) -> np.ndarray:
+    """The sum of each table."""
     totals = np.add.reduceat(tables.held, tables.held_layout.offsets[:-1])
     for position, table in tables.sparse.items():
         totals[position] = table.values.sum()

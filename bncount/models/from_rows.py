@@ -101,7 +101,7 @@ def count(
          yes       0        1
     """
     declared, graph = known_states(graph, states), as_graph(graph)
-    reading = graph_reading(graph, declared, weights, missing, unknown, max_cells, progress, True)
+    reading = graph_reading(graph, declared, weights, missing, unknown, max_cells, progress)
     return Counts(_counted(graph, data, reading, max_cells, remembered(reading)))
 
 
@@ -113,7 +113,7 @@ def graph_reading(
     unknown: str,
     max_cells: int,
     progress: bool | None,
-    may_be_sparse: bool = False,
+    may_be_sparse: bool = True,
 ) -> Reading:
     check = partial(_check_sizes, graph, max_cells, may_be_sparse)
     return Reading(
@@ -133,16 +133,11 @@ def _counted(
     # With missing="available", a row with a missing parent is not in the child's table, though its
     # label still becomes a state. A subtraction drops a state only when no row with it is left,
     # so each child whose states are not declared is also counted by itself.
-    watched = (
-        []
-        if reading.missing != "available"
-        else [
-            v
-            for v, node in enumerate(nodes)
-            if len(families[v]) > 1
-            and isinstance(reading.states.get(node, OpenStates()), OpenStates)
-        ]
-    )
+    watched = [
+        v
+        for v, node in enumerate(nodes if reading.missing == "available" else ())
+        if len(families[v]) > 1 and isinstance(reading.states.get(node, OpenStates()), OpenStates)
+    ]
     every = (*families, *((v,) for v in watched)) if watched else families
     statistic = partial(SparseOrDense, every, max_cells, needs_rows)
     (cells, sparse), found, n_rows = reduce(data, reading, statistic)
@@ -192,7 +187,7 @@ def more_counts(
     is_remembered, graph = weights is AS_IN_FIT, counts.graph
     weights = _earlier_weights(counts) if is_remembered else weights
     states = counts.states_so_far()
-    reading = graph_reading(graph, states, weights, missing, unknown, max_cells, progress, True)
+    reading = graph_reading(graph, states, weights, missing, unknown, max_cells, progress)
     if missing == "available":
         remedy = "rename its column or, if there is none, leave those out or add one of nulls"
         known = [*graph.nodes, *_earlier(counts, "weights")]

@@ -22,6 +22,7 @@ from bncount.data.sources.dataset import Dataset, has_gaps
 from bncount.engine.row_sums import RowSums
 from bncount.engine.tally import keys_of_rows, row_pieces
 from bncount.inference.blocks import map_blocks
+from bncount.inference.contraction import log
 from bncount.inference.pruning import every_table, needed_tables
 from bncount.inference.slicing import log_sums
 from bncount.models.scores import log_likelihood_of
@@ -95,8 +96,7 @@ def weighted_total(logs: np.ndarray, weights: Any) -> float:
 
 def _sums_of_logs(model: FlatTables) -> RowSums:
     if (sums := _last_scored.get(model)) is None:
-        with np.errstate(divide="ignore"):
-            log_cells, layout = np.log(model.dense_factors), model.held_layout
+        log_cells, layout = log(model.dense_factors), model.held_layout
         log_cells[: layout.offsets[1]] -= model.log_total  # each row has one of these cells
         sums = RowSums(layout, log_cells, model.nodes)
         if len(log_cells) <= _MOST_KEPT_CELLS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache, partial
 from typing import cast
 
 import numpy as np
@@ -18,7 +18,11 @@ from bncount.core.labels import Label, Name, States
 from bncount.core.layout import Layout, flatten, holders_of, shared_layout
 from bncount.core.limits import MOST_AXES
 from bncount.core.table import Table, aligned, has_states, wrapped
-from bncount.inference.undirected import check_density, log_partition
+from bncount.inference.blocks import MAX_PRODUCT_CELLS, spelled_cells, sum_product
+from bncount.inference.contraction import Network
+from bncount.inference.evidence import one_row
+from bncount.inference.plan import plan_contraction
+from bncount.inference.pruning import every_table
 from bncount.models.distribution import Distribution
 from bncount.models.renaming import Renaming
 
@@ -38,7 +42,8 @@ class Potentials(FlatTables):
 
     @cached_property
     def log_total(self) -> float:  # type: ignore[override]
-        return log_partition(self.layout, self.cells)
+        network, nothing = Network(self.layout, self.cells), one_row({}, len(self.nodes))
+        return sum_product(network, nothing, partial(every_table, self.layout)).logs().item()
 
 
 class MarkovNetwork(Distribution[Potentials]):
@@ -162,7 +167,23 @@ def check_reach(cliques: Cliques, sizes: tuple[int, ...]) -> None:
             f"the clique {preview(widest)} is over the limit of {_MOST_VARIABLES} variables"
         )
     if math.prod(sizes) > 2**20:  # with fewer settings in all, no table of a sum can be large
-        check_density(shared_layout(cliques.families, sizes))
+        _check_density(shared_layout(cliques.families, sizes))
+
+
+@lru_cache(maxsize=8)
+def _check_density(layout: Layout) -> None:
+    """A fit keeps the product of every step, so the limit is on all of those together."""
+    nothing = one_row({}, len(layout.sizes))
+    steps = plan_contraction(layout, nothing, every_table(layout, nothing), ()).steps
+    cells = max(sum(math.prod(step.shape) for step in steps), layout.offsets[-1])
+    if cells > MAX_PRODUCT_CELLS:
+        size, widest = spelled_cells(cells), max(len(step.shape) for step in steps)
+        raise DataError(
+            f"the network is too dense for exact inference: it needs tables of {size} in all, the"
+            f" widest over {widest} variables, and the limit is 2^28",
+            "use fewer or smaller cliques",
+            "merge states",
+        )
 
 
 def _shared_states(tables: list[Table]) -> States:

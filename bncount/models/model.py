@@ -22,15 +22,10 @@ from bncount.data.reading import Missing, Unknown
 from bncount.models.counts import Counts
 from bncount.models.distribution import Distribution
 from bncount.models.flat_counts import AS_IN_FIT, FlatCounts, added
-from bncount.models.given_tables import checked_table
+from bncount.models.given_tables import checked_table, intervened
 from bncount.models.intervals import interval
-from bncount.models.interventions import intervened
-from bncount.models.posteriors import Impossible, predict, predict_proba
-from bncount.models.priors import (
-    Prior,
-    checked_prior,
-    following,
-)
+from bncount.models.posteriors import Impossible, best_states, joined, label_array, posterior_blocks
+from bncount.models.priors import Prior, checked_prior, estimated, following
 from bncount.models.renaming import Renaming
 from bncount.models.scores import log_likelihood_of
 
@@ -214,7 +209,10 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
             >>> model.predict_proba({"wet": ["yes", None]}, "rain").round(2).tolist()
             [[0.5, 0.5], [0.75, 0.25]]
         """
-        return predict_proba(self._flat, data, target, unknown, impossible, progress, hidden=hidden)
+        parts = posterior_blocks(
+            self._flat, data, target, unknown, impossible, progress, hidden=hidden
+        )
+        return joined(list(parts), len(self.states[target]))
 
     def predict(
         self,
@@ -249,7 +247,11 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
             >>> model.predict({"rain": ["yes", "no"]}, "wet").tolist()
             ['yes', 'no']
         """
-        return predict(self._flat, data, target, unknown, impossible, progress, hidden=hidden)
+        parts = posterior_blocks(
+            self._flat, data, target, unknown, impossible, progress, hidden=hidden
+        )
+        codes = best_states(parts)
+        return label_array(self.states[target]).take(codes)
 
     def update(
         self,
@@ -372,8 +374,6 @@ def estimate(counts: Counts, *, prior: Prior = 0.0) -> Model:
         >>> bn.estimate(counts, prior=1)["coin"].values.tolist()
         [0.6, 0.4]
     """
-    from bncount.models.estimation import estimated
-
     if not isinstance(counts, Counts):
         raise TypeError(f"estimate() takes Counts, not {type(counts).__name__}; fit() takes data")
     prior = checked_prior(prior, counts.graph)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -16,7 +16,7 @@ from bncount.core.graph import Graph
 from bncount.core.labels import States
 from bncount.core.layout import Layout, flatten
 from bncount.core.reindex import move_between, reindex
-from bncount.core.sparse import Formula, posterior_mean
+from bncount.core.sparse import Formula, Sparse, posterior_mean
 from bncount.core.table import Table, aligned, frozen, has_states
 from bncount.models.shrinkage import shrunk_row
 
@@ -125,6 +125,28 @@ def checked_pseudo_counts(what: str, given: Any) -> Any:
     if isinstance(given, Table):
         return given
     return frozen(values) if values.ndim else float(values)
+
+
+def estimated(counts: FlatTables, prior: Prior) -> tuple[np.ndarray, dict[int, Sparse]]:
+    """The `held` and `sparse` tables of the posterior mean."""
+    from bncount.engine.normalize import normalized  # it needs JAX, and opening a model does not
+
+    sparse, total = {}, 0.0
+    with np.errstate(over="ignore"):
+        for v, table in counts.sparse.items():
+            if formula := formula_of(prior_of(prior, counts.nodes[v]), counts, v):
+                sparse[v] = replace(table, formula=formula)
+                total += table.values.sum() + formula.pseudo.sum()
+        counts = counts.with_sparse(sparse)  # a prior for each cell makes its table dense
+        pseudo = pseudo_counts(prior, counts)
+        cells = np.add(counts.held, pseudo, out=pseudo if isinstance(pseudo, np.ndarray) else None)
+        check_with_prior(total + cells.sum())
+    return normalized(counts.held_layout, cells, out=cells), sparse
+
+
+def check_with_prior(total: float) -> None:
+    if not math.isfinite(total):
+        raise DataError("counts and prior sum to more than float64 can hold", "scale them down")
 
 
 def spread_evenly(rows: float, layout: Layout) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The answers to one question: posteriors, the probability of evidence, and its best setting."""
 
-from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,24 @@ from bncount.core.flat_tables import FlatTables
 from bncount.core.labels import Label, Name
 from bncount.core.table import Table, wrapped
 from bncount.inference.best import best_setting
-from bncount.inference.blocks import check_size
-from bncount.inference.conditionals import all_posteriors, certain
+from bncount.inference.blocks import check_size, sum_product
 from bncount.inference.order import fixed_order
-from bncount.inference.queries import evidence_total, joint_posterior
-from bncount.models.evidence import EvidenceLike, given_of, impossible_evidence, position_of
+from bncount.inference.pruning import needed_tables
+from bncount.inference.queries import all_posteriors, certain, joint_posterior
+from bncount.models.evidence import (
+    EvidenceLike,
+    given_of,
+    impossible_evidence,
+    one_or_more,
+    position_of,
+)
 
 
 def query(model: FlatTables, variables: Any, evidence: EvidenceLike | None) -> Table:
-    is_one = isinstance(variables, str) or not isinstance(variables, Iterable)
-    is_one |= isinstance(variables, tuple) and variables in model.states
-    targets = [position_of(model, name) for name in ([variables] if is_one else variables)]
+    is_one = isinstance(variables, tuple) and variables in model.states  # a node named by a tuple
+    targets = [
+        position_of(model, name) for name in ([variables] if is_one else one_or_more(variables))
+    ]
     names = [model.nodes[v] for v in targets]
     if not targets or len(set(targets)) < len(targets):
         raise ValueError(f"a query needs one or more nodes, each once, not {preview(names)}")
@@ -46,7 +53,8 @@ def marginals(model: FlatTables, evidence: EvidenceLike | None) -> dict[Name, Ta
 
 
 def probability(model: FlatTables, evidence: EvidenceLike | None, log: bool) -> float:
-    total = evidence_total(given_of(model, evidence, "probability"))
+    given = given_of(model, evidence, "probability")
+    total = sum_product(given.network, given.evidence, partial(needed_tables, given.layout))
     if not (log or total.are_logs or model.log_total):
         return total.array.item()
     logarithm = total.logs().item() - model.log_total

@@ -12,9 +12,9 @@ from bncount.core.layout import Layout
 from bncount.data.sources.dataset import Dataset, trusted_dataset
 from bncount.engine.sample import Sampler, brood_cells
 from bncount.engine.sparse_sample import SparseSampler
-from bncount.inference.conditionals import conditioned
 from bncount.inference.evidence import one_row
 from bncount.inference.pruning import needed_tables
+from bncount.inference.queries import conditioned
 from bncount.models.evidence import EvidenceLike, coded_evidence, given_of, impossible_evidence
 
 # Each model's last sampler, with what it was made for.

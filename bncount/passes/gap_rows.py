@@ -52,16 +52,17 @@ class GapBlocks:
             return block
         assert self._file
         self._file.seek(block)
-        return replace(pickle.load(self._file), sizes=self._sizes).moved(self._moves)
+        return self._moved(pickle.load(self._file))
 
     def add(self, rows: CodeMatrix) -> None:
         """`rows` should have had their repeats collapsed."""
-        most = block_rows(len(rows.sizes))
+        most = _block_rows(len(rows.sizes))
         if self._pending and sum(map(len, self._pending)) + len(rows) > most:
             self.collapse()
             if 2 * len(self._pending[0]) > most:
                 self._close(self._pending.pop())
-        self._pending += [rows] * self.is_whole
+        if self.is_whole:
+            self._pending.append(rows)
 
     def take_all(self) -> list[CodeMatrix]:
         """Hand over the rows, none of which may be in the file."""
@@ -79,15 +80,13 @@ class GapBlocks:
         if self._pending:
             self._close(self._pending.pop())
         self._sizes, self._moves = tuple(size + 1 for size in sizes), shifted(moves)
-        self._blocks = [
-            replace(block, sizes=self._sizes).moved(self._moves)
-            if isinstance(block, CodeMatrix)
-            else block
-            for block in self._blocks
-        ]
+        self._blocks = [own if isinstance(own, int) else self._moved(own) for own in self._blocks]
 
     def give_up(self) -> None:
         self.is_whole, self._blocks, self._pending = False, [], []
+
+    def _moved(self, block: CodeMatrix) -> CodeMatrix:
+        return replace(block, sizes=self._sizes).moved(self._moves)
 
     def _close(self, block: CodeMatrix) -> None:
         self._bytes += block.nbytes
@@ -103,7 +102,7 @@ class GapBlocks:
             pickle.dump(block, self._file, pickle.HIGHEST_PROTOCOL)
 
 
-def block_rows(variables: int) -> int:
+def _block_rows(variables: int) -> int:
     return max(min(_BLOCK_ROWS, _BLOCK_CELLS // variables), 1)
 
 
@@ -126,7 +125,7 @@ def map_gap_rows(function: Callable[[CodeMatrix], Result], batch: Batch) -> Iter
             return []
         return [function(rows if len(positions) == len(rows) else rows.take(positions))]
 
-    parts = slices_of(batch.rows, block_rows(len(sizes))) if batch.gaps else []
+    parts = slices_of(batch.rows, _block_rows(len(sizes))) if batch.gaps else []
     return chain.from_iterable(parallel_map(of_block, parts))
 
 
@@ -178,14 +177,11 @@ class GapRows(Statistic[Incomplete]):
 
     def _set_aside(self, batch: Batch) -> Batch:
         self._sizes = batch.sizes
-        for rows, singles in map_gap_rows(_with_singles, batch):
+        for rows, seen in map_gap_rows(_with_seen, batch):
             if self._check and batch.rows > 1:
                 self._check(rows)
             self._check = None
-            self._seen = [
-                add_earlier(old, new[1:] * 1.0)
-                for old, new in zip(self._seen, singles, strict=True)
-            ]
+            self._seen = list(map(add_earlier, self._seen, seen))
             self._blocks.add(rows)
         return batch
 
@@ -194,6 +190,7 @@ class GapRows(Statistic[Incomplete]):
         return [reindex(seen, [move]) for seen, move in zip(whole, moves, strict=True)]
 
 
-def _with_singles(rows: CodeMatrix) -> tuple[CodeMatrix, list[np.ndarray]]:
-    """The rows with their repeats collapsed, and each variable's counts."""
-    return collapsed(rows), rows.tables((v,) for v in range(len(rows.sizes)))
+def _with_seen(rows: CodeMatrix) -> tuple[CodeMatrix, list[np.ndarray]]:
+    """The rows with their repeats collapsed, and the weight of each state of each variable."""
+    tables = rows.tables((v,) for v in range(len(rows.sizes)))
+    return collapsed(rows), [table[1:].astype(np.float64) for table in tables]

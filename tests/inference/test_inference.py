@@ -21,6 +21,7 @@ from bncount.inference import blocks as rows
 from bncount.inference import evidence as row_sets
 from bncount.inference import order, plan, schedule
 from bncount.inference.factors import Entries
+from bncount.models import posteriors
 from bncount.models.log_prob import summed_logs
 
 GARDEN = bn.Model(
@@ -143,6 +144,30 @@ def test_predictions_match_enumeration_whatever_the_other_rows(case, limits, dat
     for row, probabilities in zip(codes.T[-CHECKED:], found[-CHECKED:], strict=True):
         if (expected := enumerated(joint, row, [v])).max() > -np.inf:
             np.testing.assert_allclose(probabilities, softmax(expected), 1e-10, 1e-300)
+
+
+@given(cases(), st.data())
+def test_rows_of_few_settings_are_answered_once_for_each(case, data):
+    model, codes = case
+    target, *others = data.draw(st.permutations(model.graph.nodes))
+    rows, hidden = bn.Dataset(codes.T.clip(0), model.states), others[: data.draw(st.integers(0, 2))]
+
+    def answers():
+        found = [
+            call(rows, target, hidden=hidden, impossible="marginal")
+            for call in (model.predict_proba, model.predict)
+        ]
+        try:
+            model.predict(rows, target, hidden=hidden)
+        except bn.DataError as error:
+            return *found, error.cause
+        return *found, None
+
+    expected = answers()
+    with mock.patch.multiple(posteriors, _ROWS_PER_SETTING=0, _LEAST_ROWS=0):
+        found = answers()
+    np.testing.assert_allclose(found[0], expected[0], 1e-10, 1e-300, strict=True)
+    assert (found[1].tolist(), found[2]) == (expected[1].tolist(), expected[2])
 
 
 def test_known_rows_with_gaps():

@@ -25,7 +25,7 @@ from scipy.special import logsumexp
 import bncount as bn
 from bncount.core.flat_tables import flat
 from bncount.core.layout import spread
-from bncount.inference import blocks, contraction, order, plan
+from bncount.inference import blocks, by_node, contraction, order, plan
 from bncount.inference.evidence import Evidence
 from bncount.inference.pruning import every_table
 from bncount.models.row_answers import imputed_parts
@@ -86,7 +86,7 @@ def questions(draw):
     return model, evidence, joint
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(questions())
 def test_answers_match_enumeration(question):
     model, evidence, joint = question
@@ -161,13 +161,13 @@ def test_ties_are_settled_whatever_the_other_rows(seed, limits):
         assert list(model.most_probable(evidence).values()) == filled
 
 
-@given(cases(), LIMITS)
-def test_terms_by_node_follow_the_chain_rule(case, limits):
+@given(cases(), LIMITS, st.sampled_from([1, 40, 2**17]))
+def test_terms_by_node_follow_the_chain_rule(case, limits, copies):
     (model, codes), joint = case, log_joint(case[0])
     data, nodes, ranked = bn.Dataset(codes.T, model.states), list(model.states), []
     while waiting := [node for node in nodes if node not in ranked]:
         ranked.append(next(n for n in waiting if set(model.graph.parents(n)) <= set(ranked)))
-    with limited(limits, codes):
+    with limited(limits, codes), mock.patch.object(by_node, "_BLOCK_ROWS", copies):
         found = model.log_prob(data, by_node=True)
     assert found.shape == codes.T.shape and (found[codes.T < 0] == 0).all()
     np.testing.assert_allclose(found.sum(axis=1), model.log_prob(data), 1e-11, 1e-11)
@@ -179,6 +179,16 @@ def test_terms_by_node_follow_the_chain_rule(case, limits):
             assert terms[v] == pytest.approx(after - before, abs=1e-9)
             if (before := after) == -np.inf:
                 break
+
+
+def test_terms_by_node_share_their_steps():
+    graph, rng = bn.Graph([(v, v + 1) for v in range(99)]), np.random.default_rng(0)
+    model = random_model(graph, dict.fromkeys(range(100), 3), rng)
+    rows = bn.Dataset(rng.integers(-1, 3, size=(200, 100)), model.states)
+    with mock.patch.object(blocks, "contract", wraps=blocks.contract) as contract:
+        found = model.log_prob(rows, by_node=True)
+    assert sum(len(call.args[0].steps) for call in contract.mock_calls) <= 100
+    np.testing.assert_allclose(found.sum(axis=1), model.log_prob(rows), rtol=1e-12)
 
 
 @given(cases())

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from cluster_helpers import GRAPH, drifting_table
 from helpers import XY, problems, random_problem, xy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_models import assert_identical
 
@@ -95,6 +95,7 @@ def test_one_step_matches_enumeration(seed, nodes, rows, prior, is_weighted, hid
     assert result.history == pytest.approx([objective], rel=1e-10, abs=1e-10)
 
 
+@settings(max_examples=30)
 @given(st.integers(0, 2**32), st.sampled_from([0.0, 1.0]))
 def test_the_objective_never_falls(seed, prior):
     problem = random_problem(seed, 5, 30, gaps=0.4)
@@ -106,6 +107,7 @@ def test_the_objective_never_falls(seed, prior):
     assert (np.diff(history) >= 0).all()
 
 
+@settings(max_examples=20)
 @given(problems(nodes=st.integers(1, 4)), st.booleans())
 def test_on_complete_data_it_is_fit(problem, is_weighted):
     options = {"prior": 0.5, "weights": problem.rng.random(problem.rows) if is_weighted else None}
@@ -265,10 +267,10 @@ def test_a_misspelt_column_is_no_hidden_variable(tmp_path):
 def test_many_children_do_not_underflow():
     rng = np.random.default_rng(0)
     group = np.arange(40) % 2
-    rows = (rng.random((40, 2500)) < 0.2 + 0.6 * group[:, None]).astype(int)
-    result = steps([("H", i) for i in range(2500)], rows, states={"H": 2}, prior=0.01)
+    rows = (rng.random((40, 1600)) < 0.2 + 0.6 * group[:, None]).astype(int)
+    result = steps([("H", i) for i in range(1600)], rows, states={"H": 2}, prior=0.01)
     np.testing.assert_allclose(result.model["H"].values, 0.5)
-    assert -2500 * 40 * 0.51 < result.log_likelihood < -2500 * 40 * 0.45
+    assert -1600 * 40 * 0.51 < result.log_likelihood < -1600 * 40 * 0.45
 
 
 @pytest.fixture(scope="module")

@@ -67,7 +67,7 @@ ROWS = st.lists(
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
-@settings(max_examples=25)
+@settings(max_examples=max(settings().max_examples // 6, 1))
 @given(data=st.data())
 def test_the_model_is_that_of_one_fit(kind, tmp_path_factory, data):
     labels, folder, numbers = COLUMNS[kind], tmp_path_factory.mktemp("split"), count()

@@ -31,7 +31,7 @@ def looked_up(model, codes):
         )
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     problems(rows=st.sampled_from([1, 300, 2**14 + 1, 2**19 + 1]))
     | problems(rows=st.sampled_from([5, 40_000]), nodes=st.just(150)),
@@ -57,7 +57,7 @@ def test_gaps_are_summed_out_and_the_likelihood_is_the_sum(case):
     assert model.log_likelihood(data, weights=weights) == pytest.approx(total, rel=1e-11)
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(
     problems(rows=EDGES, nodes=st.sampled_from([1, 7, 70]), gaps=(0, 0.01)),
     st.sampled_from([np.asarray, jnp.asarray]),

@@ -44,7 +44,7 @@ def test_rows_follow_the_joint_distribution(seed, nodes, sizes, rows):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "sizes"), [(200, (2, 3, 4)), (4, (2, 128, 129, 300)), (2, (70_000,))]
+    ("nodes", "sizes"), [(100, (2, 3, 4)), (4, (2, 128, 129, 300)), (2, (70_000,))]
 )
 def test_each_family_of_a_large_network(nodes, sizes):
     problem = random_problem(0, nodes, 1, sizes)

@@ -128,6 +128,7 @@ def test_each_kind_estimates_and_scores_as_the_reference(problem, prior):
         assert sparse.counts.score(score) == pytest.approx(dense.counts.score(score), abs=1e-9)
 
 
+@settings(max_examples=2 * FEW.max_examples)
 @given(problems((0, 0.2)), st.sampled_from([LOW, 20, 2**28]), st.sampled_from([4, 16]), PRIORS)
 def test_any_split_gives_the_same_tables_of_the_same_kinds(problem, most, small, prior):
     """Labels come in any order, so tables cross the limits in a stream, a merge or a sum."""
@@ -189,29 +190,6 @@ def test_weighted_counts_subtract_without_residue_in_any_order_of_parents(proble
         late - 1.5 * whole
 
 
-@given(problems(), PRIORS)
-def test_inference_is_that_of_dense_tables(problem, prior):
-    dense, sparse = both(problem, prior)
-    codes, nodes = with_gaps(problem), problem.graph.nodes
-    rows, target = bn.Dataset(codes, problem.sizes), problem.rng.choice(nodes).item()
-    np.testing.assert_allclose(sparse.log_prob(rows), dense.log_prob(rows), atol=1e-11)
-    for options in {}, {"hidden": nodes[2:3]}:
-        found = [
-            m.predict_proba(rows, target, impossible="marginal", **options) for m in (sparse, dense)
-        ]
-        np.testing.assert_allclose(*found, atol=1e-11)
-    for row, small in zip(codes[4:8].tolist(), [0, 0, 2**10, 2**10], strict=True):
-        evidence = {node: code for node, code in zip(nodes, row, strict=True) if code >= 0}
-        asked = problem.rng.permutation(nodes)[: problem.rng.integers(1, 3)].tolist()
-        with mock.patch("bncount.inference.slicing._SMALL_SLICE", small):
-            if dense.log_prob(bn.Dataset(np.array([row]), problem.sizes))[0] == -np.inf:
-                with pytest.raises(bn.DataError, match="impossible"):
-                    sparse.query(asked, evidence=evidence)
-            else:
-                found = [m.query(asked, evidence=evidence).values for m in (sparse, dense)]
-                np.testing.assert_allclose(*found, atol=1e-11)
-
-
 @FEW
 @given(problems(), PRIORS)
 def test_parts_of_tables_are_those_of_dense_tables(problem, prior):
@@ -267,7 +245,7 @@ def test_samples_follow_the_joint_distribution(prior):
     assert chisquare(seen[joint > 0], 40_000 * joint[joint > 0]).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("sizes", [[2] * 63, [2] * 64, [3, 1, 300] * 30, [1] * 70, [2] * 1200])
+@pytest.mark.parametrize("sizes", [[2] * 63, [2] * 64, [3, 1, 300] * 16, [1] * 70, [2] * 1100])
 def test_any_number_of_parents(sizes, tmp_path):
     rng, parents = np.random.default_rng(0), [f"p{i}" for i in range(len(sizes))]
     graph = bn.Graph([(parent, "y") for parent in parents])

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from models.test_sampling import assert_drawn_from
 from models.test_sparse import FEW, LOW, PRIORS, both, dataset, kinds, labelled, problems, with_gaps
@@ -14,7 +14,7 @@ from models.test_sparse import FEW, LOW, PRIORS, both, dataset, kinds, labelled,
 import bncount as bn
 from bncount.core.flat_tables import flat
 from bncount.core.sparse import Sparse
-from bncount.inference import by_node, slicing
+from bncount.inference import blocks, slicing
 
 SHORTCUTS = st.booleans()
 
@@ -26,9 +26,8 @@ def as_if_large(is_so):
         yield
         return
     with (
-        mock.patch.multiple(slicing, _SMALL_SLICE=0, _RUN_CELLS=8),
+        mock.patch.multiple(slicing, _SMALL_SLICE=0, _UNCHECKED_CELLS=8),
         mock.patch("bncount.core.sparse._WIDE_SLICE", 1),
-        mock.patch.multiple(by_node, _FEW_STATES=1),
     ):
         yield
 
@@ -85,17 +84,20 @@ def test_samples_follow_the_posterior(problem, prior):
         assert_drawn_from(joint.ravel(), np.bincount(cells, minlength=joint.size))
 
 
+@settings(max_examples=2 * FEW.max_examples)
 @given(problems(), PRIORS, SHORTCUTS)
 def test_rows_with_gaps(problem, prior, is_large):
     dense, sparse = both(problem, prior)
     codes, target = with_gaps(problem, 20), problem.rng.choice(problem.graph.nodes).item()
     codes[::3, problem.rng.integers(codes.shape[1])] = -1
-    rows = bn.Dataset(codes, problem.sizes)
+    rows, hidden = bn.Dataset(codes, problem.sizes), problem.graph.nodes[2:3]
     calls = [
         lambda model: model.impute(rows, impossible="keep").codes,
         lambda model: model.log_prob(rows),
         lambda model: model.log_prob(rows, by_node=True),
         lambda model: model.predict_proba(rows, target, impossible="marginal"),
+        lambda model: model.predict_proba(rows, target, hidden=hidden, impossible="marginal"),
+        lambda model: model.log_prob(bn.Dataset(codes[:1], problem.sizes)),
     ]
     for call in calls:
         expected = call(dense)
@@ -103,6 +105,18 @@ def test_rows_with_gaps(problem, prior, is_large):
             np.testing.assert_allclose(call(sparse), expected, atol=1e-9, strict=True)
     alone = sparse.impute(bn.Dataset(codes[3:4], problem.sizes), impossible="keep")
     assert alone.codes[0].tolist() == calls[0](dense)[3].tolist()
+
+
+@pytest.mark.parametrize("length", [300, 9000])
+def test_scattered_gaps_among_many_parents_need_one_plan(length):
+    rng, sizes = np.random.default_rng(0), dict.fromkeys(range(13), 2)
+    codes, graph = rng.integers(2, size=(length, 13)), [(v, 12) for v in range(12)]
+    dense, sparse = (bn.fit(graph, codes, prior=1, max_cells=most) for most in (2**28, 2))
+    rows = bn.Dataset(np.where(rng.random(codes.shape) < 0.1, -1, codes), sizes)
+    with mock.patch.object(blocks, "contract", wraps=blocks.contract) as contract:
+        np.testing.assert_allclose(sparse.log_prob(rows), dense.log_prob(rows), rtol=1e-12)
+    assert contract.call_count == 2
+    assert (sparse.impute(rows).codes == dense.impute(rows).codes).all()
 
 
 @FEW

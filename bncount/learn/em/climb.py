@@ -12,10 +12,9 @@ not, it is still growing, and is lifted.
 The first and last iterations are plain steps. Where no leaf is missing, they are the textbook's.
 """
 
-from collections import deque
-
 import numpy as np
 
+from bncount.learn.curvature import Curvature, dot
 from bncount.learn.em.surface import Point, Surface, ratio
 
 _ROUNDING = 1e-13  # of the objective and of a table's counts, relative to their sizes
@@ -26,8 +25,7 @@ _LIFTS = 1e-2, 1e-4, 1e-6, 1e-8, 1e-10
 _LONGEST_MOVE = 0.3  # of the roots of one row, in one step
 _DAMPING = 0.003  # of the greatest excess, added to each row's counts in the curvature
 _MOST_TRIALS = 8
-_MOST_STEPS, _LEAST_STEPS = 40, 4  # to remember
-_MEMORY_CELLS = 2**22
+_MOST_STEPS = 40  # to remember
 
 
 class Climb:
@@ -37,9 +35,7 @@ class Climb:
         start = surface.at(cells)
         self._surface, self._tol = surface, max(tol, _ROUNDING)
         self._floor = _FLOOR * (start.plain * start.totals > 0)  # what nothing fills stays 0
-        most = min(max(_MEMORY_CELLS // len(start.cells), _LEAST_STEPS), _MOST_STEPS)
-        # Each step, the gradient's fall along it, and their product.
-        self._steps = deque[tuple[np.ndarray, np.ndarray, float]](maxlen=most)
+        self._curvature = Curvature(len(start.cells), _MOST_STEPS)
         self._is_early, self._lift_below = True, _SHORT_SHIFT
         self._lifted: Point | None = None
         self.point, self.shift, self.has_settled = start, np.inf, False
@@ -47,18 +43,16 @@ class Climb:
 
     def step(self) -> None:
         if self._lifted:
-            self._steps.clear()
+            self._curvature.forget()
             self._arrive(self._lifted)
             return
         last, found = self.point, None
-        if self._steps and not self._is_early and self.shift >= _ROUNDING:
+        if self._curvature and not self._is_early and self.shift >= _ROUNDING:
             found = self._searched(self._direction())
         if found is None:
-            self._steps.clear()
+            self._curvature.forget()
             found = self._at(_plain_roots(last))
-        step, fall = found.roots - last.roots, last.gradient - found.gradient
-        if (bend := _dot(step, fall)) > 1e-200:
-            self._steps.append((step, fall, bend))
+        self._curvature.remember(found.roots - last.roots, last.gradient - found.gradient)
         self._arrive(found)
 
     def go_to(self, cells: np.ndarray) -> None:
@@ -76,19 +70,12 @@ class Climb:
         self.has_settled = self.shift < self._tol and not self._lifted
 
     def _direction(self) -> np.ndarray:
-        """BFGS's two loops, round the diagonal scale that turns the gradient into a plain step."""
+        """BFGS's correction of the diagonal scale that turns the gradient into a plain step."""
         point, plain = self.point, _plain_roots(self.point)
         damped = point.totals + _DAMPING * np.abs(point.excess).max()
         scale = ratio(point.roots, 2 * damped * (point.roots + plain))
-        direction, shares = point.gradient.copy(), []
-        for step, fall, bend in reversed(self._steps):
-            shares.append(_dot(step, direction) / bend)
-            direction -= shares[-1] * fall
-        _, fall, bend = self._steps[-1]
-        # A plain step never overshoots, so the scale is only ever raised.
-        direction *= scale * max(bend / max(_dot(fall, scale * fall), 1e-12 * bend), 1)
-        for step, fall, bend in self._steps:
-            direction += (shares.pop() - _dot(fall, direction) / bend) * step
+        scale *= max(self._curvature.stretch(scale), 1)  # a plain step never overshoots
+        direction = self._curvature.solve(point.gradient, scale)
         # The objective hardly feels a row with next to no counts, so that takes the plain step.
         direction += (1 - point.totals / damped) * (plain - point.roots)
         direction -= point.roots * self._surface.row_sums(direction * point.roots)
@@ -98,12 +85,12 @@ class Climb:
     def _searched(self, direction: np.ndarray) -> Point | None:
         """A higher point along `direction`, where the slope has eased if that is within reach."""
         start, best, length = self.point, None, 1.0
-        if not (slope := _dot(start.gradient, direction)) > 0:
+        if not (slope := dot(start.gradient, direction)) > 0:
             return None
         longest = _LONGEST_MOVE / np.abs(direction).max()
         for _ in range(_MOST_TRIALS):
             point = self._at(start.roots + length * direction)
-            rise, end_slope = self._rise(best or start, point), _dot(point.gradient, direction)
+            rise, end_slope = self._rise(best or start, point), dot(point.gradient, direction)
             # Near the maximum the objective is level to within rounding, but slopes still tell.
             if rise > 0 or (rise == 0 and end_slope >= -0.8 * slope):
                 best = point
@@ -145,7 +132,3 @@ class Climb:
 
 def _plain_roots(point: Point) -> np.ndarray:
     return np.copysign(np.sqrt(point.plain), point.roots)
-
-
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.einsum("i,i->", first, second))  # BLAS would start threads

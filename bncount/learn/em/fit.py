@@ -1,4 +1,4 @@
-"""Expectation-maximization, for missing cells and hidden variables."""
+"""`fit_em`: its arguments, its loop and its result."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from bncount.learn.em.start import check_start, starting_cells
 from bncount.learn.em.steps import Steps
 from bncount.learn.em.surface import Surface
 from bncount.models.counts import Counts
+from bncount.models.evidence import one_or_more
 from bncount.models.from_rows import graph_reading
 from bncount.models.model import Model, estimate
 from bncount.models.priors import Prior, Shrink, checked_prior, prior_of, pseudo_counts
@@ -154,7 +155,9 @@ def fit_em(
     if start is not None:
         check_start(start, graph, declared)
         declared = dict(start.states) | declared
-    reading = graph_reading(graph, declared, weights, "available", unknown, max_cells, progress)
+    reading = graph_reading(
+        graph, declared, weights, "available", unknown, max_cells, progress, may_be_sparse=False
+    )
     reading = replace(
         reading, columns=_columns(graph, declared, states or (), hidden), to_host=True
     )
@@ -204,7 +207,7 @@ def _columns(
 
     `named` are the nodes in the caller's `states=`, and `declared` adds those that a model brings.
     """
-    hidden = [hidden] if isinstance(hidden, str) or not np.iterable(hidden) else list(hidden)
+    hidden = one_or_more(hidden)
     for node in hidden:
         graph.parents(node)  # raises if the graph has no such node
         if node not in declared:

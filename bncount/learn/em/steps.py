@@ -57,11 +57,8 @@ class Steps:
     """
 
     def __init__(self, graph: Graph, data: Any, reading: Reading) -> None:
-        check, may_spill = (
-            partial(_check_worst_row, structure_of(graph).families),
-            not cluster_engine(data),
-        )
-        statistic = partial(GapRows, structure_of(graph).families, check, may_spill)
+        families, may_spill = structure_of(graph).families, not cluster_engine(data)
+        statistic = partial(GapRows, families, partial(_check_worst_row, families), may_spill)
         (cells, self.seen, blocks), vocabularies, n_rows = reduce(data, reading, statistic)
         options = remembered(replace(reading, missing="raise"))  # no update can fill gaps in
         self.observed = FlatCounts(graph, vocabularies, cells, n_rows, options)
@@ -104,8 +101,8 @@ class _Circuits:
     def __init__(self, layout: Layout, blocks: GapBlocks) -> None:
         self._layout, self._blocks = layout, blocks
         self._groups = slices_of(len(blocks), _WIRED_BLOCKS)
-        self._kept: dict[int, list[_Wired]] = {}
-        self._left: dict[int, np.ndarray] = {}  # the rows of those groups that found no room
+        # For a group of blocks: the parts that are kept, and the rows that found no room.
+        self._kept: dict[int, tuple[list[_Wired], np.ndarray]] = {}
         self._room = _CIRCUIT_BYTES
 
     def expect(self, cells: np.ndarray) -> np.ndarray:
@@ -125,8 +122,9 @@ class _Circuits:
             if group not in self._kept:
                 yield from self._keeping(group)
                 continue
-            yield from self._kept[group]
-            if len(left := self._left[group]):
+            kept, left = self._kept[group]
+            yield from kept
+            if len(left):
                 evidence, weights = self._rows(group)
                 evidence, weights = evidence[left], None if weights is None else weights[left]
                 yield from (wired for _, wired in _wired(self._layout, evidence, weights))
@@ -142,7 +140,7 @@ class _Circuits:
                 self._room, is_left[part] = self._room - size, False
             yield wired
         if kept:
-            self._kept[group], self._left[group] = kept, np.flatnonzero(is_left)
+            self._kept[group] = kept, np.flatnonzero(is_left)
 
     def _rows(self, group: int) -> tuple[Evidence, np.ndarray | None]:
         blocks = [self._blocks[i] for i in range(len(self._blocks))[self._groups[group]]]
@@ -182,8 +180,10 @@ def _tables_with_gaps(layout: Layout, block: Evidence) -> dict[int, RowSet]:
 
 
 def _check_worst_row(families: tuple[Family, ...], rows: CodeMatrix) -> None:
+    """Refuse at once if the early row with the most gaps is out of reach."""
     layout = Layout(families, tuple(max(size - 1, 1) for size in rows.sizes))
-    row = _evidence([rows.take((rows.codes[:, :4096] == 0).sum(axis=0).argmax(keepdims=True))])
+    gaps = (rows.codes[:, :4096] == 0).sum(axis=0)
+    row = _evidence([rows.take(gaps.argmax(keepdims=True))])
     with _explaining_size():
         check_plan(plan_contraction(layout, row, _tables_with_gaps(layout, row), ()))
 

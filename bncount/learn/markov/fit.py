@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -13,14 +12,14 @@ import numpy as np
 
 from bncount.core.aliases import CliquesLike, Data, Weights
 from bncount.core.cliques import Cliques, as_cliques
-from bncount.core.errors import DataError, check_stopping
+from bncount.core.errors import check_stopping
 from bncount.core.flat_tables import known_states
 from bncount.core.labels import Name, StatesLike
 from bncount.core.layout import Layout, shared_layout
 from bncount.data.reading import Reading, Unknown
 from bncount.learn.markov.potentials import fit_potentials
 from bncount.models.markov import MarkovNetwork, Potentials, check_reach, network_of
-from bncount.models.priors import BDeu, checked_pseudo_counts, spread_evenly
+from bncount.models.priors import BDeu, check_with_prior, checked_pseudo_counts, spread_evenly
 from bncount.passes.family_tables import FamilyTables
 from bncount.passes.reduce import reduce
 
@@ -120,6 +119,5 @@ def _shares(layout: Layout, counts: np.ndarray, n_rows: float, prior: float | BD
     The prior adds the same rows to every clique, so cliques still agree on shared variables.
     """
     imagined = prior.ess if isinstance(prior, BDeu) else prior * max(layout.cells)
-    if not math.isfinite(n_rows + imagined):
-        raise DataError("counts and prior sum to more than float64 can hold", "scale them down")
+    check_with_prior(n_rows + imagined)
     return (counts + spread_evenly(imagined, layout)) / (n_rows + imagined)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bncount.core.layout import Layout, flatten, holders_of
+from bncount.inference.evidence import one_row
 from bncount.inference.gradient import Sweep, circuits
 from bncount.inference.pruning import every_table
-from bncount.inference.undirected import nothing_observed
 from bncount.learn.markov.quasi_newton import Point, descend
 
 _LEAST_LOG = -700.0  # so that no cell with data gets the potential 0
@@ -67,7 +67,8 @@ def _iterate(layout: Layout, targets: np.ndarray, max_iter: int, tol: float) -> 
     filled = np.flatnonzero(targets)
     wanted, starts = targets[filled], filled.searchsorted(layout.offsets[:-1])
     lengths = np.diff(starts, append=len(filled))
-    [(_, circuit, roots)] = circuits(layout, nothing_observed(layout), partial(every_table, layout))
+    nothing = one_row({}, len(layout.sizes))
+    [(_, circuit, roots)] = circuits(layout, nothing, partial(every_table, layout))
 
     def potentials(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each table's greatest cell is 1."""
