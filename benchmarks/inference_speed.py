@@ -18,7 +18,7 @@ from bncount.interop import to_pgmpy, to_pyagrum
 
 PEER_ROWS = 150  # the peers answer one row at a time, so they are timed on a sample
 QUERIES = 60
-CALLS = ["predict_proba", "query", "marginals", "impute", "sample"]
+CALLS = ["predict_proba", "query", "marginals", "impute", "sample", "by_node"]
 
 
 def pgmpy_engine(model):
@@ -198,6 +198,17 @@ def samples(network, model, rows):
     return {"network": network.name, **times, "new / none": given / plain}
 
 
+def terms_by_node(network, model, rows):
+    """No peer has them, so they are timed beside the rows' totals, which they must add up to."""
+    frame = labelled(network, with_gaps(network, rows, 0.1))
+    model.log_prob(frame)
+    whole, totals = once(lambda: model.log_prob(frame))
+    split, terms = once(lambda: model.log_prob(frame, by_node=True))
+    np.testing.assert_allclose(terms.sum(axis=1), totals, 1e-10, 1e-10)
+    times = {"log_prob": whole * 1e3, "by node": split * 1e3}
+    return {"network": network.name, **times, "by node / log_prob": split / whole}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -228,10 +239,9 @@ def main():
                 for _, target in (by_blanket[len(by_blanket) // 2], by_blanket[-1])
                 for share in (0.0, 0.1)
             ]
-        if "impute" in tables:
-            tables["impute"].append(imputation(network, model, rows))
-        if "sample" in tables:
-            tables["sample"].append(samples(network, model, rows))
+        for call, run in ("impute", imputation), ("sample", samples), ("by_node", terms_by_node):
+            if call in tables:
+                tables[call].append(run(network, model, rows))
     for call, table in tables.items():
         each = "a call" if call in ("query", "marginals") else f"{rows:,} rows"
         print_table(f"{call}, milliseconds for {each}", table)

@@ -15,7 +15,7 @@ from bncount.core.parallel import parallel_map
 from bncount.data.coding.coded import Column, code_dtype
 from bncount.inference.contraction import Network, Values, contract, from_logs
 from bncount.inference.evidence import Evidence, Tables, column_groups
-from bncount.inference.plan import Plan, cells_of, cells_per_row, plan_contraction
+from bncount.inference.plan import Plan, cells_by_row, cells_of, plan_contraction
 
 Result = TypeVar("Result")
 
@@ -145,9 +145,7 @@ def parts_of(plan: Plan) -> Parts | None:
         return None
     if (excess := _excess(plan)) <= 1:
         return None
-    costs = np.zeros(plan.evidence.length)
-    for step in plan.steps:
-        costs[step.positions] += cells_per_row(step)
+    costs = cells_by_row(plan)
     share = costs.sum() / math.ceil(excess)
 
     # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.

@@ -22,7 +22,7 @@ from bncount.inference.circuit import LONG_ROWS, Circuit, Roots, wire
 from bncount.inference.contraction import Values, from_logs, log
 from bncount.inference.evidence import Evidence, Tables
 from bncount.inference.nodes import FIRST_CELL, ONE, Node
-from bncount.inference.plan import Plan, Step, cells_of, cells_per_row, plan_contraction
+from bncount.inference.plan import cells_by_row, cells_of, plan_contraction
 
 Result = TypeVar("Result")
 
@@ -30,6 +30,7 @@ _CIRCUIT_CELLS = 2**24  # of the products and indices of several rows
 _LONG_CIRCUIT_CELLS = 2**26  # the threads share such a circuit, so there is only one at a time
 _THREADED_CELLS = 2**13  # in a level's mean node; shorter NumPy calls only pass the GIL around
 _DEAR_STEP_CELLS = 2**12  # in a row's mean step: enough to repay NumPy calls for that row alone
+_INDEX_CELLS = 1 / 4  # the memory of an entry's index into an operand, a narrow integer
 _LEAST_ROOT = 1e-200  # far above all that underflow can lose
 
 
@@ -42,13 +43,13 @@ def circuits(
         return None if weights is None else weights[rows]
 
     plan = plan_contraction(layout, evidence, tables(evidence), ())
-    total = sum(cells_of(step) + step.entries * _indices(step) for step in plan.steps)
+    total = sum(cells_of(step, _INDEX_CELLS) for step in plan.steps)
     if evidence.length == 1:
         check_plan(plan)
     if evidence.length == 1 or total <= _most_cells(evidence.length):
         yield np.arange(evidence.length), *wire(plan, weights)
         return
-    costs, dear = _costs(plan), _DEAR_STEP_CELLS * len(plan.steps)
+    costs, dear = cells_by_row(plan, _INDEX_CELLS), _DEAR_STEP_CELLS * len(plan.steps)
     del plan
 
     # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
@@ -56,8 +57,8 @@ def circuits(
     while len(order) and costs[order[0]] > dear:
         row = evidence[order[:1]]
         plan = plan_contraction(layout, row, tables(row), ())
-        if _costs(plan)[0] > 0.9 * costs[order[0]]:  # then sharing work gains more
-            break
+        if cells_by_row(plan, _INDEX_CELLS)[0] > 0.9 * costs[order[0]]:
+            break  # sharing work with the others gains more
         check_plan(plan)
         yield order[:1], *wire(plan, weights_of(order[:1]))
         order = order[1:]
@@ -74,18 +75,6 @@ def circuits(
 
 def _most_cells(rows: float) -> int:
     return _LONG_CIRCUIT_CELLS if rows >= LONG_ROWS else _CIRCUIT_CELLS
-
-
-def _indices(step: Step) -> float:
-    """The memory of an entry's indices, in cells. Each operand has one, of narrow integers."""
-    return len(step.operands) / 4
-
-
-def _costs(plan: Plan) -> np.ndarray:
-    costs = np.zeros(plan.evidence.length)
-    for step in plan.steps:
-        costs[step.positions] += cells_per_row(step) + step.widths * _indices(step)
-    return costs
 
 
 class Sweep:

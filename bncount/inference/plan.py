@@ -210,11 +210,18 @@ def radices(is_free: np.ndarray, ragged: Sequence[int], sizes: Sequence[int]) ->
     return is_free * (own - 1).astype(np.min_scalar_type(own.max())) + 1
 
 
-def cells_per_row(step: Step) -> Any:
-    """The size of the step's product: one number for all of its rows, or one for each."""
-    return float(min(math.prod(step.shape), 10**30)) * step.widths
+def cells_by_row(plan: Plan, per_operand: float = 0) -> np.ndarray:
+    """The size of each row's products in all, with so many more cells an entry for each operand."""
+    cells = np.zeros(plan.evidence.length)
+    for step in plan.steps:
+        cells[step.positions] += step.widths * _entry_cells(step, per_operand)
+    return cells
 
 
-def cells_of(step: Step) -> float:
-    """The size of the step's product in all of its rows together."""
-    return float(min(math.prod(step.shape), 10**30)) * step.entries
+def cells_of(step: Step, per_operand: float = 0) -> float:
+    """The same for one step, in all of its rows together."""
+    return step.entries * _entry_cells(step, per_operand)
+
+
+def _entry_cells(step: Step, per_operand: float) -> float:
+    return min(math.prod(step.shape), 10**30) + float(per_operand * len(step.operands))

@@ -105,13 +105,15 @@ def by_slices(
         return answer(Network(layout, model.dense_factors), evidence, tables)
     needed = tables(evidence)
     widths = {v: _widths(layout, evidence, v, needed[v]) for v in model.sparse if v in needed}
-    wide = {v: row_set(own > _SMALL_SLICE) for v, own in widths.items()}
-    groups = list(_alike(model, evidence, needed, wide, spared, layout.sizes))
+    wide = {v: mask for v, own in widths.items() if (mask := row_set(own > _SMALL_SLICE))}
+    groups = list(_alike(model, evidence, needed, wide, spared, layout.sizes)) if wide else []
     costs = [len(rows) * sum(_cells(layout.sizes, c.free) for c in cuts) for rows, cuts in groups]
     lookups = sum(costs) + sum(int(own[own <= _SMALL_SLICE].sum()) for own in widths.values())
     is_dearer = _LOOKUP_COST * lookups > layout.offsets[-1]
     if is_dearer and all(fits(table.shape, model.max_cells) for table in model.sparse.values()):
         return answer(Network(layout, model.cells), evidence, tables)
+    if not wide:
+        return answer(Network(layout, model.dense_factors, model.sparse), evidence, tables)
 
     for rows, cuts in groups:
         if cuts:
@@ -128,7 +130,10 @@ def by_slices(
         def used(part: Evidence) -> dict[int, RowSet]:
             return {v: own for v, own in tables(part).items() if v not in summed}
 
-        return answer(network, evidence[rows], used)
+        if not cuts:
+            return answer(network, evidence[rows], used)
+        firsts, copies = evidence[rows].distinct()  # a large slice costs more than finding these
+        return [own.take(copies, axis=-1) for own in answer(network, evidence[rows[firsts]], used)]
 
     answers = zip(*starmap(of_group, groups), strict=True)
     places = np.concatenate([rows for rows, _ in groups]).argsort()
@@ -151,10 +156,11 @@ def log_sums(model: FlatTables, tables: Tables, evidence: Evidence) -> np.ndarra
 
 def _widths(layout: Layout, evidence: Evidence, v: int, rows: RowSet) -> np.ndarray:
     """The cells of each row's slice of a table, if it is among `rows`; otherwise 1."""
-    gaps = [rows & evidence.missing.get(u, 0) for u in layout.families[v]]
+    lacking = [u for u in layout.families[v] if u in evidence.missing] or [v]
+    gaps = [rows & evidence.missing.get(u, 0) for u in lacking]
     is_free = to_masks(to_bits(gaps, evidence.length), slice(0, evidence.length))
     with np.errstate(over="ignore"):
-        return radices(is_free, layout.families[v], layout.sizes).prod(axis=0, dtype=float)
+        return radices(is_free, lacking, layout.sizes).prod(axis=0, dtype=float)
 
 
 def _alike(

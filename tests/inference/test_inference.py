@@ -272,35 +272,35 @@ def test_a_class_comes_back_from_odds_that_float64_cannot_hold(children, noise):
 
 @pytest.fixture(scope="module")
 def grid():
-    """No order sums out all of a 32 x 32 grid with tables of under 2^32 cells."""
-    cells = list(itertools.product(range(32), repeat=2))
+    """No order sums out all of a 16 x 16 grid of 4 states with tables of under 2^32 cells."""
+    cells = list(itertools.product(range(16), repeat=2))
     parents = {(i, j): [p for p in [(i - 1, j), (i, j - 1)] if min(p) >= 0] for i, j in cells}
     graph = bn.Graph.from_parents(parents)
-    return random_model(graph, dict.fromkeys(cells, 2), np.random.default_rng(0))
+    return random_model(graph, dict.fromkeys(cells, 4), np.random.default_rng(0))
 
 
 def test_too_large_a_table_is_refused_before_any_is_made(grid):
-    codes = np.full((1024, 3), -1)
+    codes = np.full((256, 3), -1)
     codes[:, :2], codes[-1] = 0, 1
     size = r"a table of [\d,]+ cells \(2\^\d\d\.0\)"
     with mock.patch.object(rows, "contract", side_effect=AssertionError):
         with pytest.raises(bn.DataError, match=size):
-            grid.query((0, 0), evidence={(31, 31): 1})
+            grid.query((0, 0), evidence={(15, 15): 1})
         with pytest.raises(bn.DataError, match=size):
-            grid.predict({(31, 31): [0, 1]}, (0, 0))
+            grid.predict({(15, 15): [0, 1]}, (0, 0))
         with pytest.raises(bn.DataError, match=size):
             scores(grid, codes)
         with pytest.raises(bn.DataError, match="4,294,967,296 cells"):
-            grid.query([(0, j) for j in range(32)])
+            grid.query([(0, j) for j in range(16)])
 
 
 def test_what_is_not_needed_does_not_count_towards_the_limit(grid):
     assert grid.query((0, 0)).values == pytest.approx(grid[0, 0].values)
     walled = {(0, 1): 1, (1, 0): 0}
-    assert grid.query((0, 0), evidence=walled | {(31, 31): 1}) == grid.query(
+    assert grid.query((0, 0), evidence=walled | {(15, 15): 1}) == grid.query(
         (0, 0), evidence=walled
     )
-    codes = np.random.default_rng(0).choice([-1, 0, 1], (1024, 50), p=[0.1, 0.45, 0.45])
+    codes = np.random.default_rng(0).choice([-1, 0, 1], (256, 50), p=[0.1, 0.45, 0.45])
     codes[:, 0] = -1
     found = scores(grid, codes)
     assert found[0] == 0
@@ -308,9 +308,9 @@ def test_what_is_not_needed_does_not_count_towards_the_limit(grid):
 
 
 def test_working_memory_is_bounded_and_orders_are_kept(grid):
-    corner = [(i, j) for i, j in grid.graph.nodes if i < 9 and j < 9]
+    corner = [(i, j) for i, j in grid.graph.nodes if i < 6 and j < 6]
     rng = np.random.default_rng(0)
-    data = {node: rng.integers(2, size=600) for node in corner if 8 in node}
+    data = {node: rng.integers(4, size=600) for node in corner if 5 in node}
     tracemalloc.start()
     with mock.patch.object(rows, "_STEP_CELLS", 2**16):
         found = grid.predict_proba(data, (0, 0))

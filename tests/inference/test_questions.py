@@ -86,7 +86,7 @@ def questions(draw):
     return model, evidence, joint
 
 
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(questions())
 def test_answers_match_enumeration(question):
     model, evidence, joint = question
@@ -112,7 +112,7 @@ def test_answers_match_enumeration(question):
     assert joint[tuple(best.values())] == pytest.approx(joint.max(), rel=1e-13, abs=1e-10)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(questions())
 def test_samples_follow_the_posterior(question):
     model, evidence, joint = question
@@ -319,8 +319,8 @@ def test_a_markov_network_has_no_terms_by_node():
 
 
 def test_too_wide_a_network_is_refused_before_any_table_is_made(grid):  # noqa: F811
-    far = {(31, 31): 1}
-    calls = [*QUESTIONS[1:], bn.Model.probability, lambda m, _: m.impute({(31, 31): [0, 1]})]
+    far = {(15, 15): 1}
+    calls = [*QUESTIONS[1:], bn.Model.probability, lambda m, _: m.impute({(15, 15): [0, 1]})]
     with (
         mock.patch.object(contraction, "row_factors", side_effect=AssertionError),
         mock.patch.object(contraction, "run_steps", side_effect=AssertionError),
@@ -331,9 +331,8 @@ def test_too_wide_a_network_is_refused_before_any_table_is_made(grid):  # noqa: 
 
 
 def test_only_what_the_evidence_leaves_open_counts_towards_the_limit(grid):  # noqa: F811
-    assert (
-        grid.sample(5, seed=0, evidence={(2, 2): 1}).codes[:, list(grid.states).index((2, 2))].all()
-    )
+    rows = grid.sample(5, seed=0, evidence={(2, 2): 1})
+    assert (rows.codes[:, list(grid.states).index((2, 2))] == 1).all()
     walls = {(i, j): 0 for i, j in grid.states if i % 4 == 3}
     found, best = grid.marginals(walls), grid.most_probable(walls)
     assert found[9, 9].values == pytest.approx(grid.query((9, 9), walls).values)

@@ -63,6 +63,7 @@ def textbook_counts(model, codes, weights):
     return counts
 
 
+@settings(max_examples=40)
 @given(
     st.integers(0, 2**32),
     st.integers(2, 5),

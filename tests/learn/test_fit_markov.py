@@ -126,9 +126,11 @@ def test_an_optimum_on_the_boundary_with_no_empty_cell():
 def test_sparse_data_with_a_small_prior_converges(public_data, name, prior):
     rows = bn.encode(public_data / "tables" / f"{name}.csv.gz")
     *features, label = rows.states
+    features = features[:14]
     cliques = [*pairwise(features), *((label, feature) for feature in features)]
     cliques = cliques if name == "soybean" else combinations(features[:6], 2)
-    assert bn.fit_markov(cliques, rows, prior=prior, missing="drop").converged
+    most = 400 if name == "soybean" else 1000  # with a memory of 30 steps, soybean takes 684
+    assert bn.fit_markov(cliques, rows, prior=prior, missing="drop", max_iter=most).converged
 
 
 def test_a_short_memory_of_steps_wraps_around(monkeypatch):

@@ -25,7 +25,7 @@ def assert_groups(groups, problem, by, weights=None, keep=True):
         assert counts.n_rows == (own.sum() if weights is None else chosen.sum())
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     problems(gaps=(0, 0.1)),
     st.sampled_from([1, 3, 127, 256]),

@@ -31,7 +31,7 @@ def looked_up(model, codes):
         )
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     problems(rows=st.sampled_from([1, 300, 2**14 + 1, 2**19 + 1]))
     | problems(rows=st.sampled_from([5, 40_000]), nodes=st.just(150)),

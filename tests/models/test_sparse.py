@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import random_problem
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
@@ -87,6 +87,7 @@ def short_pieces():
         yield
 
 
+@example(random_problem(1, 2, 1, (3,)), True, "available", True)
 @given(problems((0, 0.2)), st.booleans(), st.sampled_from(["drop", "available"]), st.booleans())
 def test_each_kind_counts_as_the_reference(problem, weighted, missing, on_device):
     for column in problem.codes.values():
@@ -99,7 +100,7 @@ def test_each_kind_counts_as_the_reference(problem, weighted, missing, on_device
     expected = reference.count(
         problem.graph, codes, problem.sizes, weights[kept] if weighted else None
     )
-    on_device &= problem.rows == 1  # each shape compiles
+    on_device &= problem.matrix.shape == (1, 2)  # each shape compiles
     for most in 2**28, LOW:
         with mock.patch.multiple(device_columns, is_host=lambda device: False):
             matrix = jnp.asarray(problem.matrix) if on_device else problem.matrix
@@ -128,7 +129,7 @@ def test_each_kind_estimates_and_scores_as_the_reference(problem, prior):
         assert sparse.counts.score(score) == pytest.approx(dense.counts.score(score), abs=1e-9)
 
 
-@settings(max_examples=2 * FEW.max_examples)
+@settings(max_examples=settings().max_examples // 2)
 @given(problems((0, 0.2)), st.sampled_from([LOW, 20, 2**28]), st.sampled_from([4, 16]), PRIORS)
 def test_any_split_gives_the_same_tables_of_the_same_kinds(problem, most, small, prior):
     """Labels come in any order, so tables cross the limits in a stream, a merge or a sum."""

@@ -84,7 +84,7 @@ def test_samples_follow_the_posterior(problem, prior):
         assert_drawn_from(joint.ravel(), np.bincount(cells, minlength=joint.size))
 
 
-@settings(max_examples=2 * FEW.max_examples)
+@settings(max_examples=settings().max_examples // 2)
 @given(problems(), PRIORS, SHORTCUTS)
 def test_rows_with_gaps(problem, prior, is_large):
     dense, sparse = both(problem, prior)
