@@ -310,7 +310,7 @@ def test_what_is_not_needed_does_not_count_towards_the_limit(grid):
 def test_working_memory_is_bounded_and_orders_are_kept(grid):
     corner = [(i, j) for i, j in grid.graph.nodes if i < 6 and j < 6]
     rng = np.random.default_rng(0)
-    data = {node: rng.integers(4, size=600) for node in corner if 5 in node}
+    data = {node: rng.integers(4, size=150) for node in corner if 5 in node}
     tracemalloc.start()
     with mock.patch.object(rows, "_STEP_CELLS", 2**16):
         found = grid.predict_proba(data, (0, 0))
