@@ -7,7 +7,6 @@ its own to its terms in proportion, and each product to all of its factors.
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -19,7 +18,7 @@ from bncount.core.packing import runs_within
 from bncount.core.parallel import parallel_map
 from bncount.inference.blocks import check_plan
 from bncount.inference.circuit import LONG_ROWS, Circuit, Roots, wire
-from bncount.inference.contraction import Values, from_logs, log
+from bncount.inference.contraction import from_logs, log
 from bncount.inference.evidence import Evidence, Tables
 from bncount.inference.nodes import FIRST_CELL, ONE, Node
 from bncount.inference.plan import cells_by_row, cells_of, plan_contraction
@@ -31,7 +30,6 @@ _LONG_CIRCUIT_CELLS = 2**26  # the threads share such a circuit, so there is onl
 _THREADED_CELLS = 2**13  # in a level's mean node; shorter NumPy calls only pass the GIL around
 _DEAR_STEP_CELLS = 2**12  # in a row's mean step: enough to repay NumPy calls for that row alone
 _INDEX_CELLS = 1 / 4  # the memory of an entry's index into an operand, a narrow integer
-_LEAST_ROOT = 1e-200  # far above all that underflow can lose
 
 
 def circuits(
@@ -78,26 +76,15 @@ def _most_cells(rows: float) -> int:
 
 
 class Sweep:
-    """A circuit's forward pass on `cells`. As in `contract`, it takes logarithms if it must.
+    """A circuit's forward pass, on the logarithms of the tables' cells."""
 
-    Give `roots` only if the cells are a Bayesian network's. No factor is then large, so a term
-    that underflows is of no account unless a root is nearly as small.
-    """
-
-    def __init__(
-        self, circuit: Circuit, cells: np.ndarray, roots: np.ndarray | None = None
-    ) -> None:
-        self._circuit, self._cells = circuit, slice(FIRST_CELL, FIRST_CELL + len(cells))
-        if not circuit.is_long:  # sparse nodes need logarithms
-            underflow = np.errstate(under="raise" if roots is None else "ignore", over="raise")
-            with suppress(FloatingPointError), underflow:
-                self._forward(Values(cells, False))
-                if roots is None or self._values.array.take(roots).min(initial=1) > _LEAST_ROOT:
-                    return
-        self._forward(Values(log(cells), True))
-
-    def logs(self, addresses: np.ndarray) -> np.ndarray:
-        return self._values._replace(array=self._values.array.take(addresses)).logs()
+    def __init__(self, circuit: Circuit, logs: np.ndarray) -> None:
+        self._circuit, self._cells = circuit, slice(FIRST_CELL, FIRST_CELL + len(logs))
+        self.logs = scratch((circuit.size,), np.float64)  # of the number at each address
+        self.logs[ONE], self.logs[self._cells] = 0, logs
+        self._sums: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # terms and totals, by node's id
+        for level in circuit.levels:
+            list(self._map(self._forward, level))
 
     def counts(self, addresses: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The expected counts, where `addresses` are roots of those weights. It ends the sweep."""
@@ -116,37 +103,18 @@ class Sweep:
         cells = sum(math.prod(node.shape) for node in level)
         return parallel_map(function, level, cells >= _THREADED_CELLS * len(level))
 
-    def _forward(self, cells: Values) -> None:
-        vector = scratch((self._circuit.size,), np.float64)
-        vector[ONE], vector[self._cells] = not cells.are_logs, cells.array
-        self._values = Values(vector, cells.are_logs)
-        self._sums: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # terms and totals, by node's id
-        for level in self._circuit.levels:
-            list(self._map(self._in_logs if cells.are_logs else self._in_numbers, level))
-
-    def _in_numbers(self, node: Node) -> None:
-        vector = self._values.array
-        terms = node.product(vector, np.multiply)
-        out = vector[node.result].reshape(node.shape[node.sums :])
+    def _forward(self, node: Node) -> None:
+        logs = node.product(self.logs)
         if node.sums:
-            self._sums[id(node)] = terms, np.add.reduce(terms, axis=0, out=out)
-        else:
-            out[...] = terms
-
-    def _in_logs(self, node: Node) -> None:
-        vector = self._values.array
-        logs = node.product(vector, np.add)
-        if not node.sums:
-            vector[node.result] = logs.ravel()
-            return
-        try:
-            with np.errstate(under="raise", over="raise"):
-                totals = (terms := np.exp(logs, out=logs)).sum(axis=0)
-            vector[node.result] = log(totals).ravel()
-        except FloatingPointError:
-            terms, peaks = from_logs(node.product(vector, np.add))
-            vector[node.result] = (log(totals := terms.sum(axis=0)) + peaks).ravel()
-        self._sums[id(node)] = terms, totals
+            try:  # shifting by the peaks is slow, and seldom needed
+                with np.errstate(under="raise", over="raise", divide="ignore"):
+                    terms = np.exp(logs, out=logs)
+                    logs = np.log(totals := np.add.reduce(terms))
+            except FloatingPointError:
+                terms, peaks = from_logs(node.product(self.logs))
+                logs = log(totals := np.add.reduce(terms)) + peaks
+            self._sums[id(node)] = terms, totals
+        self.logs[node.result] = logs.ravel()
 
     def _backward(self, mass: np.ndarray, node: Node) -> list[tuple[np.ndarray, np.ndarray]]:
         shares = mass[node.result].reshape(node.shape[node.sums :])

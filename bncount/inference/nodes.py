@@ -54,9 +54,9 @@ class Dense(NamedTuple):
     def nbytes(self) -> int:
         return sum(getattr(part, "nbytes", 0) + 128 for factor in self.factors for part in factor)
 
-    def product(self, vector: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        read = (Factor(vector.take(f.array), f.places, f.chosen) for f in self.factors)
-        return combined(read, combine, self.shape)
+    def product(self, logs: np.ndarray) -> np.ndarray:
+        read = (Factor(logs.take(f.array), f.places, f.chosen) for f in self.factors)
+        return combined(read, np.add, self.shape)
 
     def hand_back(self, shares: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """The addresses that the product reads, and what each gets of its cells' shares."""
@@ -88,7 +88,7 @@ class Sparse(NamedTuple):
         arrays = self.reads, self.matrix.indices, self.matrix.indptr, self.result
         return sum(getattr(array, "nbytes", 0) + 256 for array in arrays)
 
-    def product(self, logs: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    def product(self, logs: np.ndarray) -> np.ndarray:
         return (self.matrix @ logs.take(self.reads)).reshape(self.shape)
 
     def hand_back(self, shares: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -13,6 +13,7 @@ import bncount as bn
 from bncount.core.layout import Layout, flatten, spread
 from bncount.core.parallel import limited_to
 from bncount.inference import circuit, gradient, nodes, schedule
+from bncount.inference.contraction import log
 from bncount.inference.evidence import Evidence
 from bncount.inference.gradient import Sweep, circuits
 
@@ -62,8 +63,8 @@ def expected_counts(layout, cells, evidence, tables, weights=None):
     """The weighted sum of the rows' log sum-products, and each cell's count."""
     total, counts = 0.0, np.zeros(len(cells))
     for _, wired, roots in circuits(layout, evidence, tables, weights):
-        sweep = Sweep(wired, cells)
-        total += sweep.logs(roots.addresses) @ roots.rows
+        sweep = Sweep(wired, log(cells))
+        total += sweep.logs[roots.addresses] @ roots.rows
         counts += sweep.counts(*roots)
     return total, counts
 

@@ -28,6 +28,7 @@ from bncount.data.reading import Reading
 from bncount.data.sources.distributed import cluster_engine
 from bncount.engine.code_matrix import CodeMatrix, collapsed
 from bncount.inference.circuit import Circuit, Roots
+from bncount.inference.contraction import log
 from bncount.inference.evidence import Evidence, RowSet
 from bncount.inference.gradient import Sweep, check_plan, circuits
 from bncount.inference.plan import plan_contraction
@@ -106,10 +107,12 @@ class _Circuits:
         self._room = _CIRCUIT_BYTES
 
     def expect(self, cells: np.ndarray) -> np.ndarray:
+        logs = log(cells)
+
         def of_part(wired: _Wired) -> np.ndarray:
             addresses, weights = wired.roots
-            sweep = Sweep(wired.circuit, cells, addresses)
-            log_likelihood = np.sum(sweep.logs(addresses) * weights)
+            sweep = Sweep(wired.circuit, logs)
+            log_likelihood = np.sum(sweep.logs.take(addresses) * weights)
             return np.append(sweep.counts(addresses, weights), log_likelihood)
 
         total = np.zeros(len(cells) + 1)

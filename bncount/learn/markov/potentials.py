@@ -70,18 +70,17 @@ def _iterate(layout: Layout, targets: np.ndarray, max_iter: int, tol: float) -> 
     nothing = one_row({}, len(layout.sizes))
     [(_, circuit, roots)] = circuits(layout, nothing, partial(every_table, layout))
 
-    def potentials(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each table's greatest cell is 1."""
-        logs = np.maximum(logs - np.maximum.reduceat(logs, starts).repeat(lengths), _LEAST_LOG)
-        cells = np.zeros(len(targets))
-        cells[filled] = np.exp(logs)
-        return cells, logs
+    def lowered(logs: np.ndarray) -> np.ndarray:
+        """The logarithms of all the cells, with 0 for the greatest of each table."""
+        peaks = np.maximum.reduceat(logs, starts).repeat(lengths)
+        cells = np.full(len(targets), -np.inf)
+        cells[filled] = np.maximum(logs - peaks, _LEAST_LOG)
+        return cells
 
     def evaluate(logs: np.ndarray) -> Point:
-        cells, lowered = potentials(logs)
-        sweep = Sweep(circuit, cells)
-        loss = sweep.logs(roots.addresses).sum() - (wanted * lowered).sum()
-        return Point(logs, loss, sweep.counts(roots.addresses, np.ones(len(roots.rows)))[filled])
+        sweep = Sweep(circuit, cells := lowered(logs))
+        loss = sweep.logs[roots.addresses].sum() - (wanted * cells[filled]).sum()
+        return Point(logs, loss, sweep.counts(*roots)[filled])
 
     best, least = wanted, np.inf
     points = descend(evaluate, _independent(layout, targets)[filled], wanted)
@@ -91,7 +90,7 @@ def _iterate(layout: Layout, targets: np.ndarray, max_iter: int, tol: float) -> 
             best, least = point.logs, distance
         if least <= max(tol, _ROUNDING):
             break
-    return Fit(potentials(best)[0], float(least), iterations)
+    return Fit(np.exp(lowered(best)), float(least), iterations)
 
 
 def _independent(layout: Layout, targets: np.ndarray) -> np.ndarray:
