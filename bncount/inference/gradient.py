@@ -7,23 +7,21 @@ its own to its terms in proportion, and each product to all of its factors.
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from bncount.core.errors import DataError
 from bncount.core.layout import Layout
 from bncount.core.memory import scratch, scratch_zeros
 from bncount.core.packing import runs_within
 from bncount.core.parallel import parallel_map
-from bncount.inference.blocks import MAX_PRODUCT_CELLS, check_size, widest
+from bncount.inference.blocks import check_plan
 from bncount.inference.circuit import LONG_ROWS, Circuit, Roots, wire
-from bncount.inference.contraction import Values, from_logs, log
+from bncount.inference.contraction import from_logs, log
 from bncount.inference.evidence import Evidence, Tables
 from bncount.inference.nodes import FIRST_CELL, ONE, Node
-from bncount.inference.plan import Plan, Step, cells_of, cells_per_row, plan_contraction
+from bncount.inference.plan import cells_by_row, cells_of, plan_contraction
 
 Result = TypeVar("Result")
 
@@ -31,7 +29,7 @@ _CIRCUIT_CELLS = 2**24  # of the products and indices of several rows
 _LONG_CIRCUIT_CELLS = 2**26  # the threads share such a circuit, so there is only one at a time
 _THREADED_CELLS = 2**13  # in a level's mean node; shorter NumPy calls only pass the GIL around
 _DEAR_STEP_CELLS = 2**12  # in a row's mean step: enough to repay NumPy calls for that row alone
-_LEAST_ROOT = 1e-200  # far above all that underflow can lose
+_INDEX_CELLS = 1 / 4  # the memory of an entry's index into an operand, a narrow integer
 
 
 def circuits(
@@ -43,84 +41,50 @@ def circuits(
         return None if weights is None else weights[rows]
 
     plan = plan_contraction(layout, evidence, tables(evidence), ())
-    total = sum(cells_of(step) + step.entries * _indices(step) for step in plan.steps)
+    total = sum(cells_of(step, _INDEX_CELLS) for step in plan.steps)
     if evidence.length == 1:
         check_plan(plan)
-    elif total > _most_cells(evidence.length):
-        costs, dear = _costs(plan), _DEAR_STEP_CELLS * len(plan.steps)
-        del plan
-        # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
-        order = np.argsort(-costs, kind="stable")
-        while len(order) and costs[order[0]] > dear:
-            row = evidence[order[:1]]
-            plan = plan_contraction(layout, row, tables(row), ())
-            if _costs(plan)[0] > 0.9 * costs[order[0]]:  # then sharing work gains more
-                break
-            check_plan(plan)
-            yield order[:1], *wire(plan, weights_of(order[:1]))
-            order = order[1:]
-        total = costs[order].sum()
-        # The dearer parts have fewer rows than the mean, and must still be long.
-        most = _most_cells(len(order) * _LONG_CIRCUIT_CELLS / max(total, _LONG_CIRCUIT_CELLS) / 2)
-        share = total / max(math.ceil(1.1 * total / most), 1)
-        for part in runs_within(costs[order], share):
-            rows = order[part]
-            for within, circuit, roots in circuits(
-                layout, evidence[rows], tables, weights_of(rows)
-            ):
-                yield rows[within], circuit, roots
+    if evidence.length == 1 or total <= _most_cells(evidence.length):
+        yield np.arange(evidence.length), *wire(plan, weights)
         return
-    yield np.arange(evidence.length), *wire(plan, weights)
+    costs, dear = cells_by_row(plan, _INDEX_CELLS), _DEAR_STEP_CELLS * len(plan.steps)
+    del plan
+
+    # The dearest rows go first, so that a refusal comes early. Alone, a row gets its own order.
+    order = np.argsort(-costs, kind="stable")
+    while len(order) and costs[order[0]] > dear:
+        row = evidence[order[:1]]
+        plan = plan_contraction(layout, row, tables(row), ())
+        if cells_by_row(plan, _INDEX_CELLS)[0] > 0.9 * costs[order[0]]:
+            break  # sharing work with the others gains more
+        check_plan(plan)
+        yield order[:1], *wire(plan, weights_of(order[:1]))
+        order = order[1:]
+
+    total = costs[order].sum()
+    # The dearer parts have fewer rows than the mean, and must still be long.
+    most = _most_cells(len(order) * _LONG_CIRCUIT_CELLS / max(total, _LONG_CIRCUIT_CELLS) / 2)
+    share = total / max(math.ceil(1.1 * total / most), 1)
+    for part in runs_within(costs[order], share):
+        rows = order[part]
+        for within, circuit, roots in circuits(layout, evidence[rows], tables, weights_of(rows)):
+            yield rows[within], circuit, roots
 
 
 def _most_cells(rows: float) -> int:
     return _LONG_CIRCUIT_CELLS if rows >= LONG_ROWS else _CIRCUIT_CELLS
 
 
-def _indices(step: Step) -> float:
-    """The memory of an entry's indices, in cells. Each operand has one, of narrow integers."""
-    return len(step.operands) / 4
-
-
-def _costs(plan: Plan) -> np.ndarray:
-    costs = np.zeros(plan.evidence.length)
-    for step in plan.steps:
-        costs[step.positions] += cells_per_row(step) + step.widths * _indices(step)
-    return costs
-
-
-def check_plan(plan: Plan, *remedies: str) -> None:
-    """The backward pass keeps every product, so their sum has a limit too."""
-    check_size(widest(plan), *remedies)
-    if (cells := sum(math.prod(step.shape) for step in plan.steps)) > MAX_PRODUCT_CELLS:
-        raise DataError(
-            f"the exact answer needs tables of {cells:,} cells in all (2^{math.log2(cells):.1f}),"
-            " and the limit is 2^28",
-            *remedies,
-        )
-
-
 class Sweep:
-    """A circuit's forward pass on `cells`. As in `contract`, it takes logarithms if it must.
+    """A circuit's forward pass, on the logarithms of the tables' cells."""
 
-    Give `roots` only if the cells are a Bayesian network's. No factor is then large, so a term
-    that underflows is of no account unless a root is nearly as small.
-    """
-
-    def __init__(
-        self, circuit: Circuit, cells: np.ndarray, roots: np.ndarray | None = None
-    ) -> None:
-        self._circuit, self._cells = circuit, slice(FIRST_CELL, FIRST_CELL + len(cells))
-        if not circuit.is_long:  # sparse nodes need logarithms
-            underflow = np.errstate(under="raise" if roots is None else "ignore", over="raise")
-            with suppress(FloatingPointError), underflow:
-                self._forward(Values(cells, False))
-                if roots is None or self._values.array.take(roots).min(initial=1) > _LEAST_ROOT:
-                    return
-        self._forward(Values(log(cells), True))
-
-    def logs(self, addresses: np.ndarray) -> np.ndarray:
-        return self._values._replace(array=self._values.array.take(addresses)).logs()
+    def __init__(self, circuit: Circuit, logs: np.ndarray) -> None:
+        self._circuit, self._cells = circuit, slice(FIRST_CELL, FIRST_CELL + len(logs))
+        self.logs = scratch((circuit.size,), np.float64)  # of the number at each address
+        self.logs[ONE], self.logs[self._cells] = 0, logs
+        self._sums: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # terms and totals, by node's id
+        for level in circuit.levels:
+            list(self._map(self._forward, level))
 
     def counts(self, addresses: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The expected counts, where `addresses` are roots of those weights. It ends the sweep."""
@@ -139,37 +103,18 @@ class Sweep:
         cells = sum(math.prod(node.shape) for node in level)
         return parallel_map(function, level, cells >= _THREADED_CELLS * len(level))
 
-    def _forward(self, cells: Values) -> None:
-        vector = scratch((self._circuit.size,), np.float64)
-        vector[ONE], vector[self._cells] = not cells.are_logs, cells.array
-        self._values = Values(vector, cells.are_logs)
-        self._sums: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # terms and totals, by node's id
-        for level in self._circuit.levels:
-            list(self._map(self._in_logs if cells.are_logs else self._in_numbers, level))
-
-    def _in_numbers(self, node: Node) -> None:
-        vector = self._values.array
-        terms = node.product(vector, np.multiply)
-        out = vector[node.result].reshape(node.shape[node.sums :])
+    def _forward(self, node: Node) -> None:
+        logs = node.product(self.logs)
         if node.sums:
-            self._sums[id(node)] = terms, np.add.reduce(terms, axis=0, out=out)
-        else:
-            out[...] = terms
-
-    def _in_logs(self, node: Node) -> None:
-        vector = self._values.array
-        logs = node.product(vector, np.add)
-        if not node.sums:
-            vector[node.result] = logs.ravel()
-            return
-        try:
-            with np.errstate(under="raise", over="raise"):
-                totals = (terms := np.exp(logs, out=logs)).sum(axis=0)
-            vector[node.result] = log(totals).ravel()
-        except FloatingPointError:
-            terms, peaks = from_logs(node.product(vector, np.add))
-            vector[node.result] = (log(totals := terms.sum(axis=0)) + peaks).ravel()
-        self._sums[id(node)] = terms, totals
+            try:  # shifting by the peaks is slow, and seldom needed
+                with np.errstate(under="raise", over="raise", divide="ignore"):
+                    terms = np.exp(logs, out=logs)
+                    logs = np.log(totals := np.add.reduce(terms))
+            except FloatingPointError:
+                terms, peaks = from_logs(node.product(self.logs))
+                logs = log(totals := np.add.reduce(terms)) + peaks
+            self._sums[id(node)] = terms, totals
+        self.logs[node.result] = logs.ravel()
 
     def _backward(self, mass: np.ndarray, node: Node) -> list[tuple[np.ndarray, np.ndarray]]:
         shares = mass[node.result].reshape(node.shape[node.sums :])

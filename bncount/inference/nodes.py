@@ -20,7 +20,8 @@ from bncount.inference.contraction import combined
 from bncount.inference.factors import Factor
 from bncount.inference.plan import EVERY
 
-ONE = 1  # the address of the number 1, since that is what `Entries` pads a table with
+# `Entries` pads a table with ones. In a table of addresses, those must lead to the number 1.
+ONE = 1
 FIRST_CELL = 2
 
 _MANY_ENTRIES = 2**11  # enough to repay a NumPy call for each setting of a node's axes
@@ -53,9 +54,9 @@ class Dense(NamedTuple):
     def nbytes(self) -> int:
         return sum(getattr(part, "nbytes", 0) + 128 for factor in self.factors for part in factor)
 
-    def product(self, vector: np.ndarray, combine: np.ufunc) -> np.ndarray:
-        read = (Factor(vector.take(f.array), f.places, f.chosen) for f in self.factors)
-        return combined(read, combine, self.shape)
+    def product(self, logs: np.ndarray) -> np.ndarray:
+        read = (Factor(logs.take(f.array), f.places, f.chosen) for f in self.factors)
+        return combined(read, np.add, self.shape)
 
     def hand_back(self, shares: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """The addresses that the product reads, and what each gets of its cells' shares."""
@@ -87,7 +88,7 @@ class Sparse(NamedTuple):
         arrays = self.reads, self.matrix.indices, self.matrix.indptr, self.result
         return sum(getattr(array, "nbytes", 0) + 256 for array in arrays)
 
-    def product(self, logs: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    def product(self, logs: np.ndarray) -> np.ndarray:
         return (self.matrix @ logs.take(self.reads)).reshape(self.shape)
 
     def hand_back(self, shares: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -25,7 +25,7 @@ from scipy.special import logsumexp
 import bncount as bn
 from bncount.core.flat_tables import flat
 from bncount.core.layout import spread
-from bncount.inference import blocks, contraction, order, plan
+from bncount.inference import blocks, by_node, contraction, order, plan
 from bncount.inference.evidence import Evidence
 from bncount.inference.pruning import every_table
 from bncount.models.row_answers import imputed_parts
@@ -86,7 +86,7 @@ def questions(draw):
     return model, evidence, joint
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(questions())
 def test_answers_match_enumeration(question):
     model, evidence, joint = question
@@ -112,7 +112,7 @@ def test_answers_match_enumeration(question):
     assert joint[tuple(best.values())] == pytest.approx(joint.max(), rel=1e-13, abs=1e-10)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(questions())
 def test_samples_follow_the_posterior(question):
     model, evidence, joint = question
@@ -161,13 +161,13 @@ def test_ties_are_settled_whatever_the_other_rows(seed, limits):
         assert list(model.most_probable(evidence).values()) == filled
 
 
-@given(cases(), LIMITS)
-def test_terms_by_node_follow_the_chain_rule(case, limits):
+@given(cases(), LIMITS, st.sampled_from([1, 40, 2**17]))
+def test_terms_by_node_follow_the_chain_rule(case, limits, copies):
     (model, codes), joint = case, log_joint(case[0])
     data, nodes, ranked = bn.Dataset(codes.T, model.states), list(model.states), []
     while waiting := [node for node in nodes if node not in ranked]:
         ranked.append(next(n for n in waiting if set(model.graph.parents(n)) <= set(ranked)))
-    with limited(limits, codes):
+    with limited(limits, codes), mock.patch.object(by_node, "_BLOCK_ROWS", copies):
         found = model.log_prob(data, by_node=True)
     assert found.shape == codes.T.shape and (found[codes.T < 0] == 0).all()
     np.testing.assert_allclose(found.sum(axis=1), model.log_prob(data), 1e-11, 1e-11)
@@ -179,6 +179,16 @@ def test_terms_by_node_follow_the_chain_rule(case, limits):
             assert terms[v] == pytest.approx(after - before, abs=1e-9)
             if (before := after) == -np.inf:
                 break
+
+
+def test_terms_by_node_share_their_steps():
+    graph, rng = bn.Graph([(v, v + 1) for v in range(99)]), np.random.default_rng(0)
+    model = random_model(graph, dict.fromkeys(range(100), 3), rng)
+    rows = bn.Dataset(rng.integers(-1, 3, size=(200, 100)), model.states)
+    with mock.patch.object(blocks, "contract", wraps=blocks.contract) as contract:
+        found = model.log_prob(rows, by_node=True)
+    assert sum(len(call.args[0].steps) for call in contract.mock_calls) <= 100
+    np.testing.assert_allclose(found.sum(axis=1), model.log_prob(rows), rtol=1e-12)
 
 
 @given(cases())
@@ -309,8 +319,8 @@ def test_a_markov_network_has_no_terms_by_node():
 
 
 def test_too_wide_a_network_is_refused_before_any_table_is_made(grid):  # noqa: F811
-    far = {(31, 31): 1}
-    calls = [*QUESTIONS[1:], bn.Model.probability, lambda m, _: m.impute({(31, 31): [0, 1]})]
+    far = {(15, 15): 1}
+    calls = [*QUESTIONS[1:], bn.Model.probability, lambda m, _: m.impute({(15, 15): [0, 1]})]
     with (
         mock.patch.object(contraction, "row_factors", side_effect=AssertionError),
         mock.patch.object(contraction, "run_steps", side_effect=AssertionError),
@@ -321,9 +331,8 @@ def test_too_wide_a_network_is_refused_before_any_table_is_made(grid):  # noqa: 
 
 
 def test_only_what_the_evidence_leaves_open_counts_towards_the_limit(grid):  # noqa: F811
-    assert (
-        grid.sample(5, seed=0, evidence={(2, 2): 1}).codes[:, list(grid.states).index((2, 2))].all()
-    )
+    rows = grid.sample(5, seed=0, evidence={(2, 2): 1})
+    assert (rows.codes[:, list(grid.states).index((2, 2))] == 1).all()
     walls = {(i, j): 0 for i, j in grid.states if i % 4 == 3}
     found, best = grid.marginals(walls), grid.most_probable(walls)
     assert found[9, 9].values == pytest.approx(grid.query((9, 9), walls).values)

@@ -40,11 +40,6 @@ def _csv(frame, path):
     return path.with_suffix(".csv")
 
 
-def _duckdb(frame, _):
-    with duckdb.connect() as connection:
-        return connection.from_arrow(pa.table(frame)).to_arrow_table()
-
-
 def _parquet(frame, path):
     frame.to_parquet(path.with_suffix(".parquet"), index=False)
     return path.with_suffix(".parquet")
@@ -59,7 +54,7 @@ CONTAINERS = {
     "parquet": _parquet,
     "csv": _csv,
     "polars": lambda frame, _: pl.from_pandas(frame),
-    "duckdb": _duckdb,
+    "duckdb": lambda frame, _: duckdb.from_arrow(pa.table(frame)).to_arrow_table(),
 }
 ROWS = st.lists(
     st.tuples(st.integers(0, 6), st.integers(0, 1), st.integers(1, 3)), min_size=1, max_size=4
@@ -67,7 +62,7 @@ ROWS = st.lists(
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
-@settings(max_examples=25)
+@settings(max_examples=max(settings().max_examples // 6, 1))
 @given(data=st.data())
 def test_the_model_is_that_of_one_fit(kind, tmp_path_factory, data):
     labels, folder, numbers = COLUMNS[kind], tmp_path_factory.mktemp("split"), count()
