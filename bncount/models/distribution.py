@@ -296,6 +296,8 @@ class Distribution(Tables[Flat]):
     def rename(self, nodes: Renames | None = None, states: StateRenames | None = None) -> Self:
         """A copy under other names. A Model's counts and prior follow, so it can still `update`.
 
+        New labels count as declared, so `update` refuses rows that still have the old ones.
+
         Args:
             nodes: A dict from old names to new ones, or a function from one to the other.
             states: For each of some nodes, by its old name: a dict from old labels to new ones, a

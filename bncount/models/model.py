@@ -181,7 +181,12 @@ class Model(NodeTables[FlatTables], Distribution[FlatTables]):
     ) -> np.ndarray:
         """The exact distribution of `target` for each row.
 
-        Missing cells and absent columns are summed out, and the target's own column is ignored.
+        Missing cells and absent columns are summed out, and the target's own column is ignored. A
+        2-D array must have all the columns, except for a target that comes last.
+
+        A complete row needs only the target's Markov blanket. So labels in other columns are not
+        checked, and a row that is impossible only there gets its usual answer. A column with a gap
+        brings in its own blanket, and files are then read a second time.
 
         Args:
             data: Any source that `fit` takes but Dask and Spark. Rows keep their order.

@@ -9,6 +9,7 @@ from bncount.core.errors import DataError, preview
 from bncount.core.flat_tables import FlatTables
 from bncount.core.graph import Graph, structure_of
 from bncount.core.labels import Label, Name, declared_labels, plain
+from bncount.core.labels.vocabulary import Vocabulary
 from bncount.core.table import Table, aligned, wrapped
 from bncount.models.evidence import code_of, items_of, position_of
 from bncount.models.flat_counts import FlatCounts
@@ -52,8 +53,9 @@ class Renaming:
         vocabularies = {}
         for node, name in self.names.items():
             own, labels = counts.vocabularies[node], self.states[name]
-            is_kept = labels is self._model.states[node]
-            vocabularies[name] = own if is_kept else own._replace(states=labels, given=labels)
+            if labels != self._model.states[node]:  # or rows with the old ones would add states
+                own = Vocabulary(labels, labels, own.listed, is_declared=True)
+            vocabularies[name] = own._replace(states=labels)
         graph, residue = self.graph(), counts.residue
         if residue:
             errors = residue.tables.arranged(counts.structure, counts.states)
