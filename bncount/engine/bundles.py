@@ -24,7 +24,7 @@ _CALL_UPDATES = 2**18  # take about as long as a call of the kernel holds the GI
 _GOOD_UPDATES, _MOST_UPDATES = 2**21, 2**24  # in each call of the kernel
 
 
-def bundle_members(sizes: Sequence[int], cells: int) -> list[list[int]]:
+def _members_of(sizes: Sequence[int], cells: int) -> list[list[int]]:
     """Pack the variables into few bundles, each with at most `cells` codes or one variable."""
     narrow = [v for v, size in enumerate(sizes) if size <= MOST_STATES]
     costs = [math.log(max(size, 2), cells) for size in sizes]
@@ -68,7 +68,7 @@ class Bundles:
     """
 
     def __init__(self, rows: CodeMatrix, cells: int) -> None:
-        members = bundle_members(rows.sizes, cells)
+        members = _members_of(rows.sizes, cells)
         shapes = [[rows.sizes[v] for v in variables] for variables in members]
         self.widths = list(map(math.prod, shapes))
         self._first_code = np.cumsum([0, *self.widths])
@@ -76,13 +76,13 @@ class Bundles:
         variables = np.array([v for own in members for v in own], np.intp)
         owners, self.state = _ranges(np.array(rows.sizes)[variables])
         self.owner = variables[owners]
-        self._in_slot = _in_slot(shapes)
         self._blocks: dict[tuple[int, int], Any] = {}
         self._cuts: dict[tuple[int, int, int], list[tuple[slice, slice]]] = {}
 
         self._rows, self._is_large = len(rows), _suits_kernel(rows, len(rows) * len(members))
         counter = KeyedRows if self._is_large else FewKeyedRows
-        self._counter = counter(len(rows), self._first_code, rows.weights)
+        self._counter = counter(rows, self._first_code)
+        self._in_slot = _in_slot(shapes, self._counter.dtype)
         self.codes = self._counter.codes
 
         def fill(bundle: int) -> None:
@@ -105,13 +105,11 @@ class Bundles:
         def tasks() -> Iterator[_Task]:
             for values, bound, first in keys:
                 staged, start = self._counter.staged(values), self.first_slot[first]
-                counts = np.empty((bound, len(self.owner) - start))
+                counts = np.empty((bound, len(self.owner) - start), self._counter.dtype)
                 for bundles, rows in self.cut(bound, first, len(keys)):
-                    slots = (
-                        self.first_slot[bundles.start] - start,
-                        self.first_slot[bundles.stop] - start,
-                    )
-                    yield _Task(staged, bundles, rows, counts, counts[:, slice(*slots)])
+                    low, high = self.first_slot[bundles.start], self.first_slot[bundles.stop]
+                    own = counts[:, low - start : high - start]
+                    yield _Task(staged, bundles, rows, counts, own)
 
         def run(task: _Task) -> tuple[_Task, np.ndarray]:
             table = self._counter.table(task.keys, len(task.counts), task.bundles, task.rows)
@@ -162,7 +160,7 @@ def _ranges(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owners, np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
 
 
-def _in_slot(shapes: list[list[int]]) -> Any:
+def _in_slot(shapes: list[list[int]], dtype: Any) -> Any:
     """A sparse `[slot, code]` with a 1 wherever the code has the slot's state."""
     from scipy.sparse import csr_array  # slow to import, and needed only here
 
@@ -177,4 +175,4 @@ def _in_slot(shapes: list[list[int]]) -> Any:
     variable, code = _ranges(by_variable[0])
     sizes, strides, first_slot, first_code = by_variable[1:, variable]
     ones = first_slot + code // strides % sizes, first_code + code
-    return csr_array((np.ones(len(code)), ones), (slots, codes))
+    return csr_array((np.ones(len(code), dtype), ones), (slots, codes))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -42,6 +43,15 @@ class CodeMatrix:
         """Whether a few NumPy calls on a column are worth a thread."""
         return len(self) >= _LONG_ROWS
 
+    @cached_property
+    def has_whole_weights(self) -> bool:
+        """Whether every count is exact in 32 bits."""
+        own = self.weights
+        return own is None or bool(own.sum() < 2**31 and (own == own.round()).all())
+
+    def cells(self, variables: Iterable[int]) -> int:
+        return math.prod(map(self.sizes.__getitem__, variables))
+
     def take(self, positions: np.ndarray) -> "CodeMatrix":
         codes = np.empty((len(self.codes), len(positions)), self.codes.dtype)
 
@@ -74,11 +84,8 @@ class CodeMatrix:
         """
         if not variables:
             return np.zeros(len(self), np.uint8), 1
-        most = min(math.prod(self.sizes[v] for v in variables), 2**63)
-        keys, bound = (
-            self.codes[variables[0]].astype(np.min_scalar_type(most)),
-            self.sizes[variables[0]],
-        )
+        dtype = np.min_scalar_type(min(self.cells(variables), 2**63))
+        keys, bound = self.codes[variables[0]].astype(dtype), self.sizes[variables[0]]
         for v in variables[1:]:
             if bound * self.sizes[v] >= 2**63:
                 seen, numbers = np.unique(keys, return_inverse=True)
@@ -87,6 +94,10 @@ class CodeMatrix:
             keys *= self.sizes[v]
             keys += self.codes[v]
         return keys, bound
+
+    def margin(self, variable: int) -> np.ndarray:
+        """The count of each of its states."""
+        return np.bincount(self.codes[variable], self.weights, self.sizes[variable])
 
     def tally(self, keys: np.ndarray, bound: int) -> np.ndarray:
         """The count of each key that occurs.
@@ -109,7 +120,7 @@ class CodeMatrix:
         keys, bound = self.keys(family)
         states = self.sizes[family[-1]]
         cells, settings = self.tally(keys, bound), self.tally(keys // states, bound // states)
-        return cells, settings, math.prod(self.sizes[v] for v in family[:-1]), states
+        return cells, settings, self.cells(family[:-1]), states
 
     def tables(self, families: Iterable[Family]) -> list[np.ndarray]:
         if not len(self):
@@ -117,6 +128,18 @@ class CodeMatrix:
         columns = [Column(codes, 0, None, False) for codes in self.codes]
         batch = Batch(len(self), columns, self.sizes, self.weights, None, None)
         return count_families([batch], tuple(families), range(len(columns)))
+
+
+def renumbered(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
+    """The keys that occur, and the position of each key among them."""
+    if bound > 4 * len(keys) + 2**12:
+        seen, positions = np.unique(keys, return_inverse=True)
+        return seen.astype(np.intp), positions
+    keys = keys.astype(np.intp, copy=False)
+    seen = np.bincount(keys).nonzero()[0]
+    positions = np.empty(bound, np.min_scalar_type(len(seen)))
+    positions[seen] = np.arange(len(seen))
+    return seen, positions.take(keys)
 
 
 def rows_of(table: np.ndarray) -> CodeMatrix:

@@ -11,7 +11,6 @@ import numpy as np
 from bncount.core.memory import slices_of
 from bncount.engine.bundles import MOST_STATES
 from bncount.engine.code_matrix import CodeMatrix
-from bncount.engine.set_tables import has_whole_weights
 
 _MOST_BYTES = 2**28
 _CACHED_BYTES = 3 * 2**22  # that a key can add up from the cache
@@ -27,7 +26,7 @@ def _dtype(rows: CodeMatrix) -> np.dtype | None:
     """The narrowest type that adds up exactly, so that subtraction leaves true zeros."""
     if rows.weights is None:
         return np.dtype(np.uint16)
-    if rows.weights.sum() > 2**24 or not has_whole_weights(rows):
+    if rows.weights.sum() > 2**24 or not rows.has_whole_weights:
         return None
     return np.dtype(np.uint16 if rows.weights.max() < _PART else np.float32)
 
@@ -104,7 +103,7 @@ class Indicators:
         """The counts of all cells of `variables`, given the `whole` ones without `variable`."""
         sizes, (commonest, others) = self._rows.sizes, self.rare_rows(variable)
         counts = self._of_rows(*self._rows.keys(variables), others)
-        before = math.prod(sizes[v] for v in variables[: variables.index(variable)])
+        before = self._rows.cells(variables[: variables.index(variable)])
         by_state = counts.reshape(before, sizes[variable], -1)
         by_state[:, commonest] = whole.reshape(before, -1) - by_state.sum(axis=1)
         return counts

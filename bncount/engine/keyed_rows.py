@@ -8,6 +8,7 @@ import numpy as np
 from bncount.core.memory import scratch
 from bncount.data.device.columns import host_device
 from bncount.data.device.scope import computing_on
+from bncount.engine.code_matrix import CodeMatrix
 from bncount.kernels.keyed import TILE, count_keyed
 from bncount.kernels.plan import padded_size
 
@@ -26,9 +27,11 @@ class FewKeyedRows:
     `codes`, in which each column counts from 0.
     """
 
-    def __init__(self, rows: int, starts: np.ndarray, weights: np.ndarray | None) -> None:
-        self.codes = np.empty((len(starts) - 1, rows), np.uint8)
-        self._starts, self._weights = starts, weights
+    dtype: Any = np.float64  # of the tables
+
+    def __init__(self, rows: CodeMatrix, starts: np.ndarray) -> None:
+        self.codes = np.empty((len(starts) - 1, len(rows)), np.uint8)
+        self._starts, self._weights = starts, rows.weights
 
     def staged(self, keys: np.ndarray) -> Any:
         return keys.astype(np.uint16, copy=False)
@@ -53,17 +56,20 @@ class KeyedRows:
     a climb on many rows would take 1.4 to 1.9 times as long.
     """
 
-    def __init__(self, rows: int, starts: np.ndarray, weights: np.ndarray | None) -> None:
-        self._rows, self._tiles, self._starts = rows, -(-rows // TILE), starts.tolist()
+    def __init__(self, rows: CodeMatrix, starts: np.ndarray) -> None:
+        # Where most rows fall in one cell, each sum waits for the last. Integers halve that wait.
+        self.dtype: Any = np.int32 if rows.has_whole_weights else np.float64
+        self._rows, self._tiles, self._starts = len(rows), -(-len(rows) // TILE), starts.tolist()
         # Arrays of similar sizes share a compilation, and memory that is never touched is free.
         length, self._length = self._tiles * TILE, padded_size(self._tiles * TILE, 2**20)
         used = (len(starts) - 1) * length
         codes = scratch((padded_size(used, 2**24),), np.uint8)
-        self.codes = codes[:used].reshape(-1, length)[:, :rows]
+        self.codes = codes[:used].reshape(-1, length)[:, : len(rows)]
         # Rows that pad the last tile weigh nothing, so their codes and keys may be anything.
-        padded_weights = scratch((self._length,), np.float64)
-        padded_weights[:rows], padded_weights[rows:length] = 1 if weights is None else weights, 0
-        self._arrays = codes, padded_weights, np.resize(starts, padded_size(len(starts), 2**10))
+        weights = scratch((self._length,), self.dtype)
+        weights[: len(rows)] = 1 if rows.weights is None else rows.weights
+        weights[len(rows) : length] = 0
+        self._arrays = codes, weights, np.resize(starts, padded_size(len(starts), 2**10))
         self._lent: Any = None
 
     def staged(self, keys: np.ndarray) -> Any:

@@ -20,7 +20,7 @@ _BITS = 12  # half of what float32 holds exactly
 _BLOCK_ROWS = 2**_BITS - 1
 
 # Rough nanoseconds, for the choice between a product and bundles.
-_MULTIPLY, _INDICATOR, _UPDATE, _CELL, _TABLE = 0.01, 0.5, 1.0, 6.0, 10_000.0
+_MULTIPLY, _INDICATOR, _UPDATE, _CELL, _TABLE, _BUNDLE = 0.01, 0.5, 1.0, 6.0, 1e4, 1e5
 _WAKING = 3e6  # the threads of BLAS, which spin on afterwards, and stall on a busy machine
 
 
@@ -56,18 +56,33 @@ def _bundle_cells(rows: int) -> int:
     return min(max(math.isqrt(rows // 8), 32), MOST_STATES)
 
 
-def suits_product(sizes: list[int], rows: int, weighted: bool) -> bool:
+def pair_tiles(rows: CodeMatrix, variables: list[int], exact: bool = False) -> Iterator[Tile]:
+    """The tables of all pairs of some variables. If `exact`, an empty cell is exactly 0."""
+    sizes, groups = [rows.sizes[v] for v in variables], groups_of(rows.sizes, variables)
+    # The product finds some counts by subtraction, which rounds if the weights are fractions.
+    can_multiply = rows.has_whole_weights or not exact
+    if not sizes or (can_multiply and _suits_product(sizes, len(rows), rows.weights is not None)):
+        return _product_tiles(rows, groups)
+    matrix, starts = np.zeros((sum(sizes), sum(sizes))), np.zeros(len(rows.sizes), np.intp)
+    starts[variables] = starts_of(sizes)
+    add_pairs(matrix, rows if len(variables) == len(rows.sizes) else rows.of(variables))
+    return matrix_tiles(matrix, starts, groups)
+
+
+def _suits_product(sizes: list[int], rows: int, weighted: bool) -> bool:
     """A product costs by the square of the states, and bundles by that of their logarithm."""
-    if not sizes or 8 * sum(sizes) ** 2 > MOST_BYTES:
+    if 8 * sum(sizes) ** 2 > MOST_BYTES:
         return True
     indicators, cells = sum(sizes) - len(sizes), max(_bundle_cells(rows), *sizes)
     product = rows * indicators * (indicators * _MULTIPLY + _INDICATOR * len(set(sizes)))
+    product *= 3 if weighted else 1
     bundles = 1 + sum(map(math.log, sizes)) / math.log(cells) * 1.15
-    tables = bundles**2 / 2 * (rows * _UPDATE + cells**2 * _CELL + _TABLE)
-    return _WAKING + product * (3 if weighted else 1) < tables + sum(sizes) ** 2 * _CELL
+    tables = bundles**2 / 2 * (rows * _UPDATE + cells**2 * _CELL + _TABLE) + bundles * _BUNDLE
+    # A very small product wakes no threads.
+    return product + min(10 * product, _WAKING) < tables + sum(sizes) ** 2 * _CELL
 
 
-def product_tiles(rows: CodeMatrix, groups: list[Group]) -> Iterator[Tile]:
+def _product_tiles(rows: CodeMatrix, groups: list[Group]) -> Iterator[Tile]:
     """Multiply indicators of all states but the first, whose counts follow by subtraction."""
     exact, weights = (np.intp, None) if rows.weights is None else (np.float64, rows.weights)
     total = len(rows) if weights is None else weights.sum()
@@ -138,4 +153,4 @@ def add_pairs(matrix: np.ndarray, rows: CodeMatrix) -> None:
         matrix[second, first] += table.T
     for a in wide:
         states = starts[a] + np.arange(rows.sizes[a])
-        matrix[states, states] += np.bincount(rows.codes[a], rows.weights, len(states))
+        matrix[states, states] += rows.margin(a)

@@ -26,16 +26,10 @@ _TILE = 2**10  # short, since the rows that pad the last one are counted for eve
 _SHAPE = KernelShape("uint16", MOST_SET_CELLS, _LANES, 1, 1, None)
 
 
-def has_whole_weights(rows: CodeMatrix) -> bool:
-    """Whether every count is exact in 32 bits."""
-    weights = rows.weights
-    return weights is None or bool(weights.sum() < 2**31 and (weights == weights.round()).all())
-
-
 class SetTables:
     def __init__(self, rows: CodeMatrix) -> None:
         self._tiles = -(-len(rows) // _TILE)
-        self._dtype = np.int32 if has_whole_weights(rows) else np.float64
+        self._dtype = np.int32 if rows.has_whole_weights else np.float64
         # Arrays of similar sizes share a compilation, and memory that is never touched is free.
         length = self._tiles * _TILE
         used = len(rows.codes) * length

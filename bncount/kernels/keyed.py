@@ -10,7 +10,7 @@ from jax import lax
 from bncount.kernels.blocks import at, engine_jit, in_this_thread, tile_of
 from bncount.kernels.cells import flat_index, segment_add
 
-TILE = 2**13
+TILE = 2**12
 
 
 @partial(engine_jit, static_argnames="cells")

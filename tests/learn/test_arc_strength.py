@@ -38,7 +38,7 @@ def test_held_rows_give_what_the_same_weighted_rows_give(search, missing):
     table = HeldTable(iter([data]))
     assert search(table, missing=missing) == search(data, missing=missing)
     weights = np.arange(len(table.rows)) % 3 * table.rows.weights
-    codes = np.ma.masked_less(table.rows.codes.astype(int) - table.has_gap_states, 0)
+    codes = np.ma.masked_less(table.rows.codes.astype(int) - (missing == "available"), 0)
     same = dict(zip(by_name(table.names), codes, strict=True))
     expected = search(same, weights=weights, missing=missing)
     assert search(table.reweighted(weights), missing=missing) == expected

@@ -23,10 +23,9 @@ from structure_helpers import (
 )
 
 import bncount as bn
-from bncount.engine import bundles
+from bncount.engine import bundles, pair_tiles
 from bncount.engine import code_matrix as rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
-from bncount.learn.structure import pair_terms as pairs
 from bncount.learn.structure import set_counts, set_terms
 from bncount.learn.structure.neighbours import HeldRows, toggled
 from bncount.models.scores import Scorer
@@ -104,7 +103,7 @@ def test_no_tree_is_better(table, score, way, has_class):
     with (
         one_batch_a_chunk()
         if way == "stream"
-        else setting((pairs, "suits_product", lambda sizes, *_: way == "product" or not sizes))
+        else setting((pair_tiles, "_suits_product", lambda *_: way == "product"))
     ):
         graph = (
             tan(chunks, "v1", score=score, **options)
@@ -139,7 +138,7 @@ def test_both_ways_count_many_rows_and_columns_alike():
         data[name] = np.minimum(np.arange(9000), 1)
     found = []
     for product in True, False:
-        with setting((pairs, "suits_product", lambda *_, product=product: product)):
+        with setting((pair_tiles, "_suits_product", lambda *_, product=product: product)):
             found.append(chow_liu(data))
     assert found[0] == found[1]
 

@@ -21,9 +21,9 @@ from structure_helpers import (
 )
 
 import bncount as bn
+from bncount.engine import pair_tiles
 from bncount.engine.code_matrix import CodeMatrix
 from bncount.learn import chow_liu, hill_climb, score_families, tan
-from bncount.learn.structure import pair_terms
 from bncount.learn.structure.available import AvailableRows, available_score
 from bncount.learn.structure.neighbours import toggled
 from bncount.models.scores import Scorer
@@ -93,7 +93,7 @@ def test_no_tree_is_better(table, way, has_class):
     rest = [name for name in data if name not in given]
     chunks, options = in_chunks(data, weights) if way == "stream" else (data, {"weights": weights})
     options |= {"columns": list(data), "missing": "available"}
-    by_product = pair_terms, "suits_product", lambda sizes, *_: way == "product" or not sizes
+    by_product = pair_tiles, "_suits_product", lambda *_: way == "product"
     with one_batch_a_chunk() if way == "stream" else setting(by_product):
         graph = tan(chunks, "v1", **options) if has_class else chow_liu(chunks, **options)
     weights = np.ones(len(data["v0"])) if weights is None else weights

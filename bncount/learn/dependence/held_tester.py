@@ -12,21 +12,8 @@ from bncount.core.parallel import core_count, parallel_map
 from bncount.core.reindex import Move
 from bncount.engine.bundles import MOST_STATES
 from bncount.engine.code_matrix import CodeMatrix
-from bncount.engine.pair_tiles import (
-    add_pairs,
-    groups_of,
-    matrix_tiles,
-    product_tiles,
-    starts_of,
-    suits_product,
-)
-from bncount.engine.set_tables import (
-    MOST_CELLS,
-    MOST_SET_CELLS,
-    MOST_SETS,
-    SetTables,
-    has_whole_weights,
-)
+from bncount.engine.pair_tiles import pair_tiles
+from bncount.engine.set_tables import MOST_CELLS, MOST_SET_CELLS, MOST_SETS, SetTables
 from bncount.learn.dependence import chi_square
 from bncount.learn.dependence.chi_square import SUMS
 from bncount.learn.dependence.shared_tables import Codes, SharedTables, gathered
@@ -104,19 +91,9 @@ class HeldTester(Tester):
         """All pairs at once, as `chow_liu` counts them."""
         rows, sizes, gaps = self._rows, self._codes.sizes[:-1], self._codes.gaps > 0
         is_narrow = (sizes <= min(math.isqrt(4 * len(rows)), MOST_STATES)) & (self.states > 1)
-        narrow = rows if is_narrow.all() else rows.of(np.flatnonzero(is_narrow).tolist())
-        groups = groups_of(narrow.sizes, range(len(narrow.sizes)))
-        # The product finds some counts by subtraction, which for fractions leaves no exact zeros.
-        is_product = suits_product([*narrow.sizes], len(rows), rows.weights is not None)
-        if not groups or (is_product and has_whole_weights(rows)):
-            tiles = product_tiles(narrow, groups)
-        else:
-            matrix = np.zeros((sum(narrow.sizes),) * 2)
-            add_pairs(matrix, narrow)
-            tiles = matrix_tiles(matrix, starts_of(narrow.sizes), groups)
+        narrow = np.flatnonzero(is_narrow).tolist()
         by_pair = np.zeros((SUMS, len(sizes), len(sizes)))
-        for first, second, counts in tiles:
-            a, b = (np.flatnonzero(is_narrow)[group.variables] for group in (first, second))
+        for (a, _), (b, _), counts in pair_tiles(rows, narrow, exact=True):
             counts = counts.swapaxes(1, 2).astype(np.float64, order="C")
             counts[0, :, gaps[a]] = counts[:, 0, :, gaps[b]] = 0
             own = chi_square.of_strata(counts.reshape(*counts.shape[:2], -1), self.method)

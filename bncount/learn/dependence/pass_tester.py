@@ -10,7 +10,7 @@ from bncount.learn.dependence import chi_square
 from bncount.learn.dependence.held_tester import HeldTester
 from bncount.learn.dependence.shared_tables import Codes, SharedTables, gathered
 from bncount.learn.dependence.tester import Tester
-from bncount.learn.structure.search_data import SearchData, keeping_gaps
+from bncount.learn.structure.search_data import SearchData
 from bncount.passes.candidate_counts import CandidateCounts
 
 
@@ -24,9 +24,8 @@ class PassTester(Tester):
         reading, method, tables = self._reading, self.method, SharedTables(tests)
         singles = [(v,) for v in range(len(reading.columns or ()))]
         families = (*tables.families(), *singles)
-        statistic = partial(CandidateCounts, families)
-        self.read = SearchData(self._data, reading, keeping_gaps(statistic, reading))
-        kept, has_gap_states = self.read.kept, reading.missing == "available"
+        self.read = SearchData(self._data, reading, partial(CandidateCounts, families))
+        kept, has_gap_states = self.read.kept, self.read.has_gap_states
         self.n_rows = self.read.n_rows
         if len(kept.rest()) == kept.length:  # all rows are at hand
             held = HeldTester(kept.rest(), method, has_gap_states)

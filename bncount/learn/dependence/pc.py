@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 from typing import Literal
@@ -14,6 +15,7 @@ from bncount.core.arcs import Arcs
 from bncount.core.errors import check_choice, preview, warn_of_data
 from bncount.core.graph import Pattern
 from bncount.core.labels import Name, StatesLike
+from bncount.data.progress import Progress
 from bncount.data.reading import Missing, Unknown
 from bncount.learn.dependence.chi_square import METHODS
 from bncount.learn.dependence.held_tester import HeldTester
@@ -21,15 +23,10 @@ from bncount.learn.dependence.independence import check_rows, warn_of_constants
 from bncount.learn.dependence.orientation import oriented
 from bncount.learn.dependence.pass_tester import PassTester
 from bncount.learn.dependence.skeleton import Skeleton
-from bncount.learn.dependence.tester import ROWS_PER_DF, ConfirmingTester, ResampleTester, Tester
+from bncount.learn.dependence.tester import ROWS_PER_DF, CorrectedTester, Tester
 from bncount.learn.structure.constraints import Constraints, check_count
 from bncount.learn.structure.held_table import HeldTable, by_name
-from bncount.learn.structure.search_data import (
-    SearchData,
-    check_weights_apart,
-    keeping_gaps,
-    search_reading,
-)
+from bncount.learn.structure.search_data import SearchData, check_weights_apart, search_reading
 from bncount.passes.distinct_rows import holding
 
 
@@ -85,7 +82,7 @@ def pc(
         missing: `"raise"`, `"drop"` to use only the rows that are complete in all of `columns`, or
             `"available"` to run each test on the rows that are complete in its own columns.
         unknown: For a label outside the declared states, `"raise"` or `"missing"`.
-        progress: Whether to draw a bar. By default, long reading on a terminal or notebook does.
+        progress: Whether to draw a bar. By default, long work on a terminal or notebook does.
 
     Returns:
         A Pattern, whose `to_graph()` can be fitted. It does not depend on the order of the rows or
@@ -114,8 +111,8 @@ def pc(
     constraints = Constraints(required, forbidden, tiers)
     reading = search_reading(columns, states, weights, missing, unknown, progress)
     check_weights_apart(reading)
-    rows = keeping_gaps(holding(data), reading)
-    read = SearchData(data, reading, rows, [*chain(*constraints.required)], constraints.named)
+    meant = [*chain(*constraints.required)]
+    read = SearchData(data, reading, holding(data), meant, constraints.named)
     check_rows(read.n_rows, reading)
     read.warn()
 
@@ -124,18 +121,17 @@ def pc(
     is_searched = np.array([v not in read.id_like for v in order])
     tester: Tester
     if (held := read.kept.rows()) is None:
-        tester = PassTester(data, replace(reading, columns=names), method)
+        tester = PassTester(data, replace(reading, columns=names, progress=False), method)
         tester(np.empty((0, 2), np.intp))  # for its states
         tester.states[~is_searched] = 1
     else:
         tester = HeldTester(held.of(order), method, read.has_gap_states)
         del held
-    if isinstance(data, HeldTable) and data.draw_weight:
-        tester = ResampleTester(tester, data.draw_weight)
-    if method == "g":
-        tester = ConfirmingTester(tester, float(alpha))
     warn_of_constants([names[v] for v in np.flatnonzero(is_searched & (tester.states < 2))])
-    pattern, skeleton = pattern_by(tester, read.names, constraints, float(alpha), max_given)
+    excess = data.draw_weight if isinstance(data, HeldTable) else 0.0
+    with closing(Progress(read.progress, "tests")) as bar:
+        tester = CorrectedTester(tester, float(alpha), excess, bar)
+        pattern, skeleton = pattern_by(tester, read.names, constraints, float(alpha), max_given)
     _warn_of_edges(skeleton, names)
     return pattern
 

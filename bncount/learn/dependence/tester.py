@@ -4,6 +4,7 @@ from copy import copy
 
 import numpy as np
 
+from bncount.data.progress import Progress
 from bncount.learn.dependence.chi_square import critical
 
 ROWS_PER_DF = 5
@@ -30,55 +31,41 @@ class Tester:
         """The same with nothing given, for most of all the pairs."""
         return self(np.stack([x, y], axis=1))
 
-    def by(self, method: str) -> "Tester":
-        """The same on the same rows, with another statistic."""
-        other = copy(self)
-        other.method = method
-        return other
 
+class CorrectedTester(Tester):
+    """The tests as `pc` takes them, without two biases that would join independent columns.
 
-class ConfirmingTester(Tester):
-    """Where G may be large only because its table is thin, X² decides, as it has no such bias."""
-
-    def __init__(self, tester: Tester, alpha: float) -> None:
-        self._tester, self._alpha = tester, alpha
-        self.states, self.n_rows = tester.states, tester.n_rows
-        self.is_information = tester.is_information
-
-    def __call__(self, tests: np.ndarray) -> np.ndarray:
-        return self._confirmed(tests, self._tester(tests))
-
-    def pairs(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self._confirmed(np.stack([x, y], axis=1), self._tester.pairs(x, y))
-
-    def _confirmed(self, tests: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        if len(doubtful := np.flatnonzero(may_be_bias(sums, self._alpha))):
-            second = self._tester.by("x2")(tests[doubtful])
-            overrules = second[0] < critical(second[1], self._alpha)
-            sums[:, doubtful[overrules]] = second[:, overrules]
-        return sums
-
-
-class ResampleTester(Tester):
-    """Drawing rows again adds about `excess` to a statistic for each degree of freedom.
-
-    Unless that is taken off, independent columns with many states are joined in most resamples.
+    - A resample of the rows adds about `excess` to a statistic for each degree of freedom, so that
+      is taken off.
+    - Where G may be large only because its table is thin, X² decides, as it has no such bias.
     """
 
-    def __init__(self, tester: Tester, excess: float) -> None:
-        self._tester, self._excess = tester, excess
+    def __init__(self, tester: Tester, alpha: float, excess: float, progress: Progress) -> None:
+        self._tester, self._alpha, self._excess = tester, alpha, excess
+        self._progress, self._done = progress, 0
         self.states, self.n_rows = tester.states, tester.n_rows
+        self.is_information = tester.is_information and not excess
 
     def __call__(self, tests: np.ndarray) -> np.ndarray:
-        return self._corrected(self._tester(tests))
+        return self._corrected(tests, self._tester(tests))
 
     def pairs(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self._corrected(self._tester.pairs(x, y))
+        return self._corrected(np.stack([x, y], axis=1), self._tester.pairs(x, y))
 
-    def by(self, method: str) -> Tester:
-        return ResampleTester(self._tester.by(method), self._excess)
+    def _corrected(self, tests: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        sums = self._less_excess(sums)
+        doubtful = np.flatnonzero(may_be_bias(sums, self._alpha))
+        if self._tester.method == "g" and len(doubtful):
+            by_x2 = copy(self._tester)
+            by_x2.method = "x2"
+            second = self._less_excess(by_x2(tests[doubtful]))
+            overrules = second[0] < critical(second[1], self._alpha)
+            sums[:, doubtful[overrules]] = second[:, overrules]
+        self._done += len(tests)
+        self._progress.update(self._done, None)
+        return sums
 
-    def _corrected(self, sums: np.ndarray) -> np.ndarray:
+    def _less_excess(self, sums: np.ndarray) -> np.ndarray:
         sums[0] = np.maximum(sums[0] - self._excess * sums[1], 0)
         return sums
 

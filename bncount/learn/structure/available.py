@@ -13,9 +13,8 @@ import numpy as np
 
 from bncount.core.layout import Family
 from bncount.engine.bundles import MOST_STATES, Bundles, Key
-from bncount.engine.code_matrix import CodeMatrix, rows_of
+from bncount.engine.code_matrix import CodeMatrix, renumbered, rows_of
 from bncount.engine.keyed_rows import MOST_KEYS
-from bncount.learn.structure.set_counts import renumbered
 from bncount.models.scores import Scorer
 from bncount.passes.candidate_counts import CandidateCounts
 from bncount.passes.rounds import complete_rows
@@ -51,15 +50,11 @@ def _entropy(counts: np.ndarray) -> Any:
     return -(shares * np.log(shares + (shares == 0))).sum(axis=0)
 
 
-def _child_counts(rows: CodeMatrix, child: int) -> np.ndarray:
-    return np.bincount(rows.codes[child], rows.weights, rows.sizes[child])
-
-
 def available_score(scorer: Scorer, rows: CodeMatrix, family: Family) -> float:
     if not len(own := complete_rows(rows.of(family))):
         return 0.0 if len(family) == 1 else -math.inf
     score = scorer.of_observed(*own.observed(tuple(range(len(family)))))
-    counts = _child_counts(own, -1), _child_counts(rows, family[-1])[1:]
+    counts = own.margin(-1), rows.margin(family[-1])[1:]
     return float(averaged(scorer, score, len(family) - 1, *counts))
 
 
@@ -117,13 +112,12 @@ class AvailableRows:
         if not len(owner) or len(cells) > min(MOST_KEYS, _MOST_CELLS // len(self._bundles.owner)):
             return None
         (counts,) = self._bundles.counts([Key(keys, len(cells))])
-        is_complete = cells > 0
-        counts, setting = (
-            counts[is_complete][:, self._slots],
-            cells[is_complete] // rows.sizes[child],
-        )
+        is_complete = cells > 0  # a row with a gap in the family was given the key 0
+        counts = counts[is_complete][:, self._slots].astype(np.float64, copy=False)
+        setting, state = np.divmod(cells[is_complete], rows.sizes[child])
         by_setting = np.add.reduceat(counts, np.flatnonzero(np.diff(setting, prepend=-1)))
 
+        # The child's own entry is the family as it stands, whose table does not grow.
         states, growth = self._sizes[child], self._sizes.copy()
         growth[child] = 1
         settings = self._sizes[list(family[:-1])].prod() * growth
@@ -133,12 +127,11 @@ class AvailableRows:
         terms[~own] -= scorer.setting_terms(by_setting[:, ~own], logs[~own], states).sum(axis=0)
         fits = np.bincount(owner, terms, len(growth))
         if own.any():
-            fits[child] -= scorer.setting_terms(
-                by_setting[:, own].sum(axis=1), logs[own][0], states
-            ).sum()
-        places = (cells[is_complete] % rows.sizes[child] * len(growth))[:, None] + owner
+            totals = by_setting[:, own].sum(axis=1)
+            fits[child] -= scorer.setting_terms(totals, logs[own][0], states).sum()
+        places = state[:, None] * len(growth) + owner
         by_state = np.bincount(places.ravel(), counts.ravel(), rows.sizes[child] * len(growth))
-        whole = _child_counts(rows, child)[1:]
+        whole = rows.margin(child)[1:]
         scores = fits - scorer.penalty(settings * (states - 1))
         parents = len(family) - (np.arange(len(fits)) == child)
         return averaged(scorer, scores, parents, by_state.reshape(-1, len(growth)), whole)

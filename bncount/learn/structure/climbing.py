@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 
@@ -14,18 +15,14 @@ from bncount.core.graph import Graph
 from bncount.core.labels import Name, StatesLike
 from bncount.core.layout import Family
 from bncount.core.limits import MOST_PARENTS
+from bncount.data.progress import Progress
 from bncount.data.reading import Missing, Unknown
 from bncount.learn.structure.available import AvailableRows
 from bncount.learn.structure.constraints import Constraints, arc_matrix, check_count
 from bncount.learn.structure.moves import Climber, Limits
 from bncount.learn.structure.neighbours import HeldRows, Neighbours, RereadRows
 from bncount.learn.structure.search import search
-from bncount.learn.structure.search_data import (
-    SearchData,
-    check_weights_apart,
-    keeping_gaps,
-    search_reading,
-)
+from bncount.learn.structure.search_data import SearchData, check_weights_apart, search_reading
 from bncount.learn.structure.table_limits import cheap_cells, check_given, most_cells, within_total
 from bncount.models.scores import Score, check_score
 from bncount.passes.distinct_rows import holding
@@ -133,8 +130,8 @@ def hill_climb(
 
     reading = search_reading(columns, states, weights, missing, unknown, progress)
     check_weights_apart(reading)
-    rows, named = keeping_gaps(holding(data), reading), [*first.nodes, *constraints.named]
-    read = SearchData(data, reading, rows, [*chain(*first.edges)], named)
+    named = [*first.nodes, *constraints.named]
+    read = SearchData(data, reading, holding(data), [*chain(*first.edges)], named)
     names, arcs = read.names, arc_matrix(first.edges, read.names)
     fixed, allowed = constraints.matrices(names)
     read.note_allowed(allowed)
@@ -149,7 +146,8 @@ def hill_climb(
     has_gaps = read.has_gap_states and (held is None or not held.codes.all())
     scores: Neighbours
     if held is None:
-        scores = RereadRows(data, replace(reading, columns=names), score, range(len(names)))
+        again = replace(reading, columns=names, progress=False)
+        scores = RereadRows(data, again, score, range(len(names)))
     elif has_gaps:
         scores = AvailableRows(held, scorer)
     else:
@@ -163,9 +161,10 @@ def hill_climb(
 
     def climb(cells: int) -> list[Family]:
         limits = Limits(most_parents, cells, read.sizes, cheap, price)
-        return search(Climber(arcs, free, limits, scores, tolerance), int(tabu))
+        return search(Climber(arcs, free, limits, scores, tolerance, bar), int(tabu))
 
-    found = within_total(climb, read.sizes, most_cells(read.observations))
+    with closing(Progress(read.progress, "families")) as bar:
+        found = within_total(climb, read.sizes, most_cells(read.observations))
     return Graph([(names[p], names[f[-1]]) for f in found for p in f[:-1]], nodes=names)
 
 

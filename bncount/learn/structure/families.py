@@ -14,7 +14,7 @@ from bncount.core.labels import Name, StatesLike, plain
 from bncount.core.layout import Family
 from bncount.data.reading import Missing, Reading, Unknown
 from bncount.learn.structure.available import available_scores
-from bncount.learn.structure.search_data import SearchData, keeping_gaps, search_reading
+from bncount.learn.structure.search_data import SearchData, search_reading
 from bncount.models.scores import Score, check_score
 from bncount.passes.candidate_counts import CandidateCounts
 
@@ -99,9 +99,7 @@ def scores_in_one_pass(
 ) -> tuple[np.ndarray, SearchData]:
     position: dict[Family, int] = {}
     asked = [position.setdefault((*sorted(f[:-1]), f[-1]), len(position)) for f in families]
-    read = SearchData(
-        data, reading, keeping_gaps(partial(CandidateCounts, tuple(position)), reading)
-    )
+    read = SearchData(data, reading, partial(CandidateCounts, tuple(position)))
     scorer, scores = read.scorer(score)[0], np.empty(len(position))
     if read.has_gap_states:
         return available_scores(read.kept, scorer, len(position))[asked], read

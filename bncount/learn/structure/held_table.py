@@ -23,18 +23,17 @@ class HeldTable:
     """
 
     source: Any
-    progress: bool | None = None  # of the reading
+    progress: bool | None = None  # of the first search
     # Each distinct row once, with its weight. Rows are sorted, and columns are in the order of
     # `by_name`, so the same table always gives the same matrix.
     rows: CodeMatrix | None = None
-    has_gap_states: bool = False  # whether the code 0 is a gap, and the states follow from 1
     names: Sequence[Name] = ()  # the columns, in the order in which the search sees them
     observations: float = 0.0  # see `SearchData`
     id_like: Collection[Name] | None = None
     allowed: np.ndarray | None = None  # the arcs that the search could use, as [child, parent]
     draw_weight: float = 0.0  # of each draw, if the weights are a resample with replacement
 
-    def hold(self, kept: SettledRows, has_gap_states: bool) -> None:
+    def hold(self, kept: SettledRows) -> None:
         rows = kept.rows()
         assert rows is not None
         position = {name: v for v, name in enumerate(kept.names)}
@@ -42,23 +41,23 @@ class HeldTable:
         _, first, numbers = np.unique(rows.keys(order)[0], return_index=True, return_inverse=True)
         weights = np.bincount(numbers, rows.weights).astype(np.float64)
         self.rows = replace(rows.take(first).of(order), weights=weights)
-        self.names, self.has_gap_states = kept.names, has_gap_states
+        self.names = kept.names
 
     def reweighted(self, weights: np.ndarray, names: Sequence[Name] = ()) -> "HeldTable":
         """`weights` replace those of `rows`, and may be 0. `names` put the columns in an order."""
         assert self.rows is not None
         rows = replace(self.rows, weights=weights).take(np.flatnonzero(weights))
-        return replace(self, source=None, rows=rows, names=names or self.names, allowed=None)
+        return replace(self, progress=False, rows=rows, names=names or self.names, allowed=None)
 
     def reduce(self, statistic: MakeStatistic[Any]) -> tuple[Any, float]:
         """What a pass over these rows would give: the statistic's result, and their weight."""
-        rows, gaps = self.rows, self.has_gap_states
+        rows = self.rows
         assert rows is not None
         assert rows.weights is not None
         position = {name: v for v, name in enumerate(by_name(self.names))}
         order = [position[name] for name in self.names]
-        columns = [Column(rows.codes[v], -gaps, None, gaps) for v in order]
-        sizes = tuple(rows.sizes[v] - gaps for v in order)
+        columns = [Column(rows.codes[v], 0, None, False) for v in order]
+        sizes = tuple(rows.sizes[v] for v in order)
         own = statistic(list(self.names))
         own.add(iter([Batch(len(rows), columns, sizes, rows.weights, None, None)]))
         return own.finish([None] * len(order)), float(rows.weights.sum())

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bncount.core.layout import Family
+from bncount.data.progress import Progress
 from bncount.learn.structure.neighbours import Neighbours, most_states, toggled
 from bncount.learn.structure.orders import Choices
 from bncount.learn.structure.table_limits import cells_of
@@ -47,8 +48,8 @@ class _Ranking(NamedTuple):
     """The moves of one family. Python reads a memoryview several times as fast as an array."""
 
     score: float
-    gains: Any  # by parent; -inf where the rules forbid, cycles aside
-    parents: Any  # the best first, and last the child, whose gain is -inf
+    gains: Any  # by parent; -inf for the child itself and where the rules forbid, cycles aside
+    parents: Any  # the best first
 
 
 class Climber:
@@ -64,9 +65,11 @@ class Climber:
         limits: Limits,
         scores: Neighbours,
         tolerance: float,
+        progress: Progress,
     ) -> None:
         self._free = free  # which arcs may be added or deleted
         self.limits, self.scores, self.tolerance = limits, scores, tolerance
+        self._progress, self._scored = progress, 0  # in families
         self._sizes, self._widest = np.array(limits.sizes), max(limits.sizes)
         nodes = range(len(arcs))
         self.families: list[Family] = [(v,) for v in nodes]
@@ -327,6 +330,8 @@ class Climber:
         if new := [family for family in families if family not in self._known]:
             for family, scores in zip(new, self.scores(new, self._likely()), strict=True):
                 self._known[family] = self._unlisted[family] = self._ranking(family, scores)
+            self._scored += len(new)
+            self._progress.update(self._scored, None)
         return [self._known[family] for family in families]
 
     def _ranking(self, family: Family, scores: np.ndarray) -> _Ranking:
@@ -337,11 +342,8 @@ class Climber:
             fits[list(family)] = True
             allowed = allowed & fits
         gains = np.where(allowed, scores - scores[child], -math.inf)
-        possible = gains > -math.inf
-        possible[child] = True
-        parents = possible.nonzero()[0]
-        parents = parents[gains[parents].argsort()[::-1]]
-        return _Ranking(float(scores[child]), gains.data, parents.astype(np.int32).data)
+        parents = gains.argsort()[::-1].astype(np.int32)
+        return _Ranking(float(scores[child]), gains.data, parents.data)
 
     def _likely(self) -> Iterator[Family]:
         """The families that the other nodes' best moves would make, the best first."""

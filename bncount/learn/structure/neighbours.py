@@ -71,7 +71,7 @@ class HeldRows:
         return fit - self._price * self._parameters(family)
 
     def _parameters(self, family: Family) -> int:
-        return math.prod(map(self._sizes.__getitem__, family[:-1])) * (self._sizes[family[-1]] - 1)
+        return self._rows.cells(family[:-1]) * (self._sizes[family[-1]] - 1)
 
 
 def most_states(score: float, parameters: int, price: float) -> float:

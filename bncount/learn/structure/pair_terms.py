@@ -10,13 +10,11 @@ from bncount.engine.code_matrix import CodeMatrix
 from bncount.engine.pair_tiles import (
     Group,
     Tile,
-    add_pairs,
     groups_of,
     matrix_tiles,
+    pair_tiles,
     positions_of,
-    product_tiles,
     starts_of,
-    suits_product,
 )
 from bncount.models.scores import Scorer
 from bncount.passes.pair_counts import PairCounts
@@ -40,23 +38,12 @@ class PairTerms:
         most = min(max(math.isqrt(4 * len(rows)), 32), MOST_STATES)  # or tables are mostly empty
         narrow = [v for v, size in enumerate(rows.sizes) if size <= most]
         wide = [v for v, size in enumerate(rows.sizes) if size > most]
-        sizes = [rows.sizes[v] for v in narrow]
         starts, margins = starts_of(rows.sizes), np.zeros(sum(rows.sizes))
-        if suits_product(sizes, len(rows), rows.weights is not None):
-            tiles = product_tiles(rows, groups_of(rows.sizes, narrow))
-        else:
-            matrix = np.zeros((sum(sizes), sum(sizes)))
-            add_pairs(matrix, rows.of(narrow) if wide else rows)
-            own = np.zeros_like(starts)
-            own[narrow] = starts_of(sizes)
-            tiles = matrix_tiles(matrix, own, groups_of(rows.sizes, narrow))
         for a in wide:
-            margins[starts[a] :][: rows.sizes[a]] = np.bincount(
-                rows.codes[a], rows.weights, rows.sizes[a]
-            )
+            margins[starts[a] :][: rows.sizes[a]] = rows.margin(a)
             for b in narrow + wide[: wide.index(a)]:
                 self._add_wide(rows, a, b)
-        self._add(tiles, margins)
+        self._add(pair_tiles(rows, narrow), margins)
 
     def add_matrix(self, matrix: np.ndarray) -> None:
         groups = groups_of(self._sizes, range(len(self._sizes)))

@@ -19,13 +19,14 @@ from bncount.models.priors import BDeu
 from bncount.models.scores import Score, Scorer, check_weights_for
 from bncount.passes.distinct_rows import SettledRows, holding
 from bncount.passes.gap_states import GapsAsStates
-from bncount.passes.reduce import reduce
+from bncount.passes.reduce import Reduced, reduce
 from bncount.passes.rounds import InRounds
 
 Kept = TypeVar("Kept", bound=InRounds)
 
 _MOST_UNASKED_LABELS = 2**22  # of one column; they take about half a GB
 _MOST_NAMED = 3
+_FOR_MANY_LABELS = "leave it out or bin it", "name it in columns= or states= if it is meant"
 
 
 def search_reading(
@@ -53,17 +54,14 @@ def search_reading(
     )
 
 
-def keeping_gaps(statistic: Callable[[Sequence[Name]], Any], reading: Reading) -> Any:
-    """With `missing="available"`, the statistic gets each gap as the code 0."""
-    return partial(GapsAsStates, statistic) if reading.missing == "available" else statistic
-
-
 class SearchData(Generic[Kept]):
     """Reads the data into a statistic, which is then `kept`.
 
     The columns that are `meant` or `named` must be there. One that is meant, or is listed in the
     reading, may have any number of labels. Any other with very many is `id_like`: it is left with
     one state, so that it costs the search nothing. `data` may be a `HeldTable`.
+
+    With `missing="available"`, the statistic gets each gap as the code 0, which `sizes` leaves out.
     """
 
     def __init__(
@@ -78,16 +76,21 @@ class SearchData(Generic[Kept]):
         self._weighted = reading.weights is not None
         self.has_gap_states = gaps = reading.missing == "available"
         self._table = table = data if isinstance(data, HeldTable) else None
-        checked = partial(_checked, [*map(plain, meant), *named], _series_name(reading))
-        limited = replace(reading, check_sizes=partial(_check_labels, asked))
+        self.progress = reading.progress if table is None else table.progress
+        needed, weights = [*map(plain, meant), *named], _series_name(reading)
+        limit = partial(_check_labels, asked)
+        limited = replace(reading, check_sizes=limit, progress=self.progress)
+
+        def read(source: Any, statistic: Any) -> Reduced[Any]:
+            statistic = partial(GapsAsStates, statistic) if gaps else statistic
+            return reduce(source, limited, partial(_checked, needed, weights, statistic))
+
         self.kept: Kept
         if table is None:
-            self.kept, _, self.n_rows = reduce(data, limited, partial(checked, statistic))
+            self.kept, _, self.n_rows = read(data, statistic)
         elif table.rows is None:
-            rows = keeping_gaps(holding(table.source, SettledRows), reading)
-            limited = replace(limited, progress=table.progress)
-            whole = reduce(table.source, limited, partial(checked, rows)).result
-            table.hold(whole, gaps)
+            whole = read(table.source, holding(table.source, SettledRows)).result
+            table.hold(whole)
             self.kept, self.n_rows = table.reduce(statistic)
             self.kept.dropped, self.kept.gaps = whole.dropped, whole.gaps
             table.observations = max(self.n_rows, whole.length)
@@ -96,12 +99,8 @@ class SearchData(Generic[Kept]):
         check_finite(self.n_rows * 1000.0)  # room for its logarithm
         self.names, self.sizes = self.kept.names, tuple(n - gaps for n in self.kept.sizes)
         self.id_like = self._id_like(asked)  # their labels in use, by position
-        self.kept.move(
-            [
-                Move(np.full(n, int(gaps)), 1 + gaps) if v in self.id_like else None
-                for v, n in enumerate(self.kept.sizes)
-            ]
-        )
+        merged = {v: Move(np.full(self.kept.sizes[v], int(gaps)), 1 + gaps) for v in self.id_like}
+        self.kept.move([merged.get(v) for v in range(len(self.names))])
 
     def note_allowed(self, allowed: np.ndarray) -> None:
         """Tell a held table which arcs the search may use, as `[child, parent]`."""
@@ -158,9 +157,6 @@ class SearchData(Generic[Kept]):
         if table is not None:
             table.id_like = {self.names[v] for v in labels}
         return labels
-
-
-_FOR_MANY_LABELS = "leave it out or bin it", "name it in columns= or states= if it is meant"
 
 
 def check_weights_apart(reading: Reading) -> None:

@@ -1,9 +1,7 @@
 """Sets of variables, each counted against every other variable, and kept for a while."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from bncount.core.packing import runs_within
 from bncount.core.parallel import parallel_map
 from bncount.engine.bundles import MOST_STATES, Bundles, Key, keys_at_once
-from bncount.engine.code_matrix import CodeMatrix
+from bncount.engine.code_matrix import CodeMatrix, renumbered
 from bncount.engine.indicators import Indicators, suits_indicators
 from bncount.engine.keyed_rows import MOST_KEYS
 
@@ -36,7 +34,7 @@ class SetCounts:
     """`share` is its part of the memory, where several work side by side."""
 
     def __init__(self, rows: CodeMatrix, share: float) -> None:
-        self._rows, self._sizes, self._room = rows, rows.sizes, int(_KEPT_CELLS * share)
+        self._rows, self._cells, self._room = rows, rows.cells, int(_KEPT_CELLS * share)
         self.slots = sum(size for size in rows.sizes if size <= MOST_STATES)
         # With more keys, a set's counts are so empty that sorting the rows is faster.
         most_cells = min(max(16 * len(rows) * len(rows.sizes), 2**16), _MOST_CELLS)
@@ -73,8 +71,11 @@ class SetCounts:
         if not new:
             return
         if len(new) < self._at_once:
-            small = (own for own in _distinct(guesses, new) if self._cells(own) <= self._most_keys)
-            new += islice(filter(is_new, small), self._at_once - len(new))
+            for guess in guesses:
+                if guess not in new and self._cells(guess) <= self._most_keys and is_new(guess):
+                    new.append(guess)
+                    if len(new) == self._at_once:
+                        break
         # Memory limits the keys and the counts. `of` counts any further set as it needs it.
         new, room = new[: self._at_once + 1], self._room // (self.slots or 1)
         self._count(new[runs_within([*map(self._cells, new)], room)[0]] if len(new) > 1 else new)
@@ -91,9 +92,6 @@ class SetCounts:
         """The counts of the set's own cells, if they can be summed from kept ones."""
         counted = self._recalled(variables, one_variable=True)
         return None if counted is None else counted.counts.sum(axis=1)
-
-    def _cells(self, variables: Variables) -> int:
-        return math.prod(map(self._sizes.__getitem__, variables))
 
     def _kept_with(self, variables: Variables) -> Variables | None:
         """The set itself or one with a further variable, if its counts are kept."""
@@ -161,7 +159,7 @@ class SetCounts:
         if larger == variables:
             return Counted(counts, owner, cells)
         (extra,) = set(larger) - set(variables)
-        size, stride = self._sizes[extra], self._cells(larger[larger.index(extra) + 1 :])
+        size, stride = self._rows.sizes[extra], self._cells(larger[larger.index(extra) + 1 :])
         if cells is None:
             summed = counts.reshape(-1, size, stride, counts.shape[1]).sum(axis=1)
             return Counted(summed.reshape(-1, counts.shape[1]), owner, None)
@@ -170,26 +168,6 @@ class SetCounts:
         places = keys[:, None] * np.intp(counts.shape[1]) + np.arange(counts.shape[1])
         summed = np.bincount(places.ravel(), counts.ravel())
         return Counted(summed.reshape(len(cells), -1), owner, cells)
-
-
-def renumbered(keys: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
-    """The keys that occur, and the position of each key among them."""
-    if bound > 4 * len(keys) + 2**12:
-        seen, positions = np.unique(keys, return_inverse=True)
-        return seen.astype(np.intp), positions
-    keys = keys.astype(np.intp, copy=False)
-    seen = np.bincount(keys).nonzero()[0]
-    positions = np.empty(bound, np.min_scalar_type(len(seen)))
-    positions[seen] = np.arange(len(seen))
-    return seen, positions.take(keys)
-
-
-def _distinct(sets: Iterable[Variables], earlier: list[Variables]) -> Iterator[Variables]:
-    seen = set(earlier)
-    for variables in sets:
-        if variables not in seen:
-            seen.add(variables)
-            yield variables
 
 
 def without(variables: Variables, variable: int) -> Variables:

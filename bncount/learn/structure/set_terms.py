@@ -15,7 +15,6 @@ from bncount.core.memory import slices_of
 from bncount.core.parallel import parallel_map
 from bncount.engine.bundles import MOST_STATES
 from bncount.engine.code_matrix import CodeMatrix
-from bncount.engine.set_tables import has_whole_weights
 from bncount.learn.structure.pair_terms import PairTerms
 from bncount.learn.structure.set_counts import SetCounts, Variables, without
 from bncount.models.priors import BDeu
@@ -41,7 +40,7 @@ class SetTerms:
         self._wide = [v for v, size in enumerate(rows.sizes) if size > MOST_STATES]
         self._counts = SetCounts(rows, share)
         self._by_prior = isinstance(scorer.score, BDeu)  # whose terms depend on the table's size
-        can_list = scorer.n_rows <= _MOST_LISTED and has_whole_weights(rows) and not self._by_prior
+        can_list = scorer.n_rows <= _MOST_LISTED and rows.has_whole_weights and not self._by_prior
         self._listed = _listed_terms(scorer) if can_list else None
         self._alone: dict[tuple[Variables, int], float] = {}
         self._terms: dict[tuple[Variables, int], np.ndarray] = {}
@@ -94,7 +93,7 @@ class SetTerms:
 
     def tallies_faster(self, variables: Variables, others: int) -> bool:
         """Whether `alone` with each of so many other variables is faster than `joined`."""
-        rows, cells = len(self._rows), self._cells(variables)
+        rows, cells = len(self._rows), self._rows.cells(variables)
         each = 2 * rows + 40 * min(cells, rows) + 20_000  # rough nanoseconds
         together = rows * len(self._sizes) // 3 + 15 * min(cells, rows) * self._counts.slots
         return others * each < together
@@ -119,7 +118,7 @@ class SetTerms:
         if self._by_prior:
             logs = self._log_sizes.copy()  # of the factor by which each variable grows the table
             logs[list(variables)] = 0
-            logs = logs[owner] + math.log(self._cells(variables))
+            logs = logs[owner] + math.log(self._rows.cells(variables))
 
         def of_run(run: slice) -> np.ndarray:
             return self._terms_of(counts[run], logs, states).sum(axis=0)
@@ -140,11 +139,8 @@ class SetTerms:
         """Only the terms of K2 depend on the states, so other scores share theirs more widely."""
         return states if self._scorer.score == "k2" else 1
 
-    def _cells(self, variables: Variables) -> int:
-        return math.prod(map(self._sizes.__getitem__, variables))
-
     def _sum(self, counts: np.ndarray, variables: Variables, states: int) -> float:
-        return self._terms_of(counts, math.log(self._cells(variables)), states).sum()
+        return self._terms_of(counts, math.log(self._rows.cells(variables)), states).sum()
 
     def _tallied(self, variables: Variables, states: int) -> float:
         return self._sum(self._rows.tally(*self._rows.keys(variables)), variables, states)

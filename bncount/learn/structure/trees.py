@@ -18,12 +18,7 @@ from bncount.data.reading import Missing, Unknown
 from bncount.learn.structure.constraints import Constraints
 from bncount.learn.structure.forests import best_directed_forest, best_forest
 from bncount.learn.structure.pair_terms import pair_gains
-from bncount.learn.structure.search_data import (
-    SearchData,
-    check_weights_apart,
-    keeping_gaps,
-    search_reading,
-)
+from bncount.learn.structure.search_data import SearchData, check_weights_apart, search_reading
 from bncount.learn.structure.table_limits import (
     MOST_TOTAL_CELLS,
     cells_of,
@@ -87,8 +82,7 @@ def chow_liu(
     check_weights_apart(reading)
     top = [] if root is None else [plain(root)]
     constraints = _tiers_below(top, "root", tiers)
-    pairs = keeping_gaps(partial(PairCounts, ()), reading)
-    read = SearchData(data, reading, pairs, top, constraints.named)
+    read = SearchData(data, reading, partial(PairCounts, ()), top, constraints.named)
     first = read.names.index(top[0]) if top else None
     return Graph(_best_arcs(read, constraints, first, "loglik"), nodes=read.names)
 
@@ -158,8 +152,7 @@ def tan(
     if reading.columns is not None and target not in reading.columns:
         reading = replace(reading, columns=[*reading.columns, target])
     constraints = _tiers_below([target], "target", tiers)
-    pairs = keeping_gaps(partial(PairCounts, [target]), reading)
-    read = SearchData(data, reading, pairs, [target], constraints.named)
+    read = SearchData(data, reading, partial(PairCounts, [target]), [target], constraints.named)
     arcs = [(target, name) for name in read.names if name != target]
     if not arcs:
         read.warn()
