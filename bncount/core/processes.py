@@ -39,17 +39,21 @@ def process_map(
         return
     waiting, done = deque(items), deque[Result]()
     team: list[_Worker] = []
+
+    def work_here() -> Iterator[Result]:
+        for item in _drained(waiting):
+            with limited_to(max(core_count() - workers, 1)):
+                done.append(function(item))
+            yield from _drained(done)
+
     try:
         with suppress(OSError):
             while len(team) < workers:
                 team.append(_Worker(setup, waiting, done))
-        for is_last_look in False, True:
-            for worker in team if is_last_look else ():
-                worker.stop()  # which hands back any item that it failed on
-            for item in _drained(waiting):
-                with limited_to(max(core_count() - workers, 1)):
-                    done.append(function(item))
-                yield from _drained(done)
+        yield from work_here()
+        for worker in team:
+            worker.stop()  # which hands back any item that it failed on
+        yield from work_here()
         yield from _drained(done)
     finally:
         waiting.clear()

@@ -11,11 +11,13 @@ from bncount.core.memory import slices_of
 from bncount.core.packing import runs_within
 from bncount.core.parallel import core_count, parallel_map
 from bncount.engine.code_matrix import CodeMatrix
-from bncount.engine.keyed_rows import FewKeyedRows, KeyedRows, table_cells
+from bncount.engine.keyed_rows import MOST_KEYS, FewKeyedRows, KeyedRows, table_cells
 from bncount.kernels.cover import pack
 from bncount.kernels.keyed import TILE
 
 MOST_STATES = 256  # of a variable in a bundle
+
+_MOST_CELLS = 2**24  # in the counts of one key
 
 # An update adds one row to the table of one bundle.
 _FEW_UPDATES = 2**19  # for each key
@@ -32,15 +34,22 @@ def _members_of(sizes: Sequence[int], cells: int) -> list[list[int]]:
     return [[narrow[position] for position in positions] for positions in bins]
 
 
+def most_keys(rows: CodeMatrix) -> int:
+    """With more keys, the counts are so empty that it is faster to tally each variable in turn."""
+    slots = sum(size for size in rows.sizes if size <= MOST_STATES)
+    cells = min(len(rows.sizes) * (2 * len(rows) + 2**12), _MOST_CELLS)
+    return min(cells // slots, MOST_KEYS) if slots else 0
+
+
 def keys_at_once(rows: CodeMatrix) -> int:
     """About how many keys it takes to give each core a good task."""
     updates = len(rows) * sum(min(math.log(size, MOST_STATES), 1) for size in rows.sizes)
     return math.ceil(core_count() * _GOOD_UPDATES / updates) if _suits_kernel(rows, updates) else 1
 
 
-def _suits_kernel(rows: CodeMatrix, updates: float) -> bool:
-    """It must repay its compilation, and the rows that pad its last tile."""
-    return updates >= _FEW_UPDATES and len(rows) >= 2 * TILE
+def _suits_kernel(rows: CodeMatrix, updates: float, share: float = 1.0) -> bool:
+    """It must repay its calls, its `share` of the compilation, and the rows that pad a tile."""
+    return updates >= max(_NUMPY_UPDATES, share * _FEW_UPDATES) and len(rows) >= TILE // 2
 
 
 class Key(NamedTuple):
@@ -65,9 +74,11 @@ class Bundles:
     One update counts a key against all the variables of a bundle. The counts come by *slot*:
     slot `s` is the state `state[s]` of the variable `owner[s]`. The slots of bundle `b` start at
     `first_slot[b]`. Variables with over `MOST_STATES` states have none.
+
+    `share` is its part of a search, where several work side by side.
     """
 
-    def __init__(self, rows: CodeMatrix, cells: int) -> None:
+    def __init__(self, rows: CodeMatrix, cells: int, share: float = 1.0) -> None:
         members = _members_of(rows.sizes, cells)
         shapes = [[rows.sizes[v] for v in variables] for variables in members]
         self.widths = list(map(math.prod, shapes))
@@ -79,7 +90,8 @@ class Bundles:
         self._blocks: dict[tuple[int, int], Any] = {}
         self._cuts: dict[tuple[int, int, int], list[tuple[slice, slice]]] = {}
 
-        self._rows, self._is_large = len(rows), _suits_kernel(rows, len(rows) * len(members))
+        self._rows = len(rows)
+        self._is_large = _suits_kernel(rows, len(rows) * len(members), share)
         counter = KeyedRows if self._is_large else FewKeyedRows
         self._counter = counter(rows, self._first_code)
         self._in_slot = _in_slot(shapes, self._counter.dtype)

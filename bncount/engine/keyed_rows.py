@@ -20,6 +20,19 @@ def table_cells(used: int) -> int:
     return next(4**power for power in range(8, 13) if 4**power >= used)
 
 
+def in_tiles(rows: CodeMatrix, columns: int, dtype: Any, tile: int) -> tuple[np.ndarray, ...]:
+    """A `[column, row]` view for the caller to fill, and the codes and weights for a kernel."""
+    length = -(-len(rows) // tile) * tile
+    # Arrays of similar sizes share a compilation, and memory that is never touched is free.
+    codes = scratch((padded_size(columns * length, 2**24),), dtype)
+    # Where most rows fall in one cell, each sum waits for the last. Integers halve that wait.
+    kind = np.int32 if rows.has_whole_weights else np.float64
+    weights = scratch((padded_size(length, 2**20),), kind)
+    weights[: len(rows)] = 1 if rows.weights is None else rows.weights
+    weights[len(rows) : length] = 0  # so the codes and keys that pad the last tile may be anything
+    return codes[: columns * length].reshape(-1, length)[:, : len(rows)], codes, weights
+
+
 class FewKeyedRows:
     """Counts in NumPy, which spares a search of milliseconds the kernel's compilation.
 
@@ -57,18 +70,9 @@ class KeyedRows:
     """
 
     def __init__(self, rows: CodeMatrix, starts: np.ndarray) -> None:
-        # Where most rows fall in one cell, each sum waits for the last. Integers halve that wait.
-        self.dtype: Any = np.int32 if rows.has_whole_weights else np.float64
         self._rows, self._tiles, self._starts = len(rows), -(-len(rows) // TILE), starts.tolist()
-        # Arrays of similar sizes share a compilation, and memory that is never touched is free.
-        length, self._length = self._tiles * TILE, padded_size(self._tiles * TILE, 2**20)
-        used = (len(starts) - 1) * length
-        codes = scratch((padded_size(used, 2**24),), np.uint8)
-        self.codes = codes[:used].reshape(-1, length)[:, : len(rows)]
-        # Rows that pad the last tile weigh nothing, so their codes and keys may be anything.
-        weights = scratch((self._length,), self.dtype)
-        weights[: len(rows)] = 1 if rows.weights is None else rows.weights
-        weights[len(rows) : length] = 0
+        self.codes, codes, weights = in_tiles(rows, len(starts) - 1, np.uint8, TILE)
+        self.dtype, self._length = weights.dtype, len(weights)
         self._arrays = codes, weights, np.resize(starts, padded_size(len(starts), 2**10))
         self._lent: Any = None
 

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bncount.core.memory import scratch, scratch_zeros
+from bncount.core.memory import scratch_zeros
 from bncount.core.packing import runs_within
 from bncount.data.device.columns import host_device
 from bncount.data.device.scope import computing_on
 from bncount.engine.code_matrix import CodeMatrix
+from bncount.engine.keyed_rows import in_tiles
 from bncount.kernels.blocks import add_block
-from bncount.kernels.plan import GROUP_WIDTH, PAGE_CELLS, padded_size
+from bncount.kernels.plan import GROUP_WIDTH, PAGE_CELLS
 from bncount.kernels.program import AXES_PER_PASS, KernelShape, Program
 
 MOST_SETS, MOST_CELLS = 2**10, 2**17  # in one call
@@ -28,17 +29,9 @@ _SHAPE = KernelShape("uint16", MOST_SET_CELLS, _LANES, 1, 1, None)
 
 class SetTables:
     def __init__(self, rows: CodeMatrix) -> None:
-        self._tiles = -(-len(rows) // _TILE)
-        self._dtype = np.int32 if rows.has_whole_weights else np.float64
-        # Arrays of similar sizes share a compilation, and memory that is never touched is free.
-        length = self._tiles * _TILE
-        used = len(rows.codes) * length
-        codes = scratch((padded_size(used, 2**24),), rows.codes.dtype)
-        codes[:used].reshape(-1, length)[:, : len(rows)] = rows.codes
-        # Rows that pad the last tile weigh nothing, so their codes may be anything.
-        weights = scratch((padded_size(length, 2**20),), self._dtype)
-        weights[: len(rows)] = 1 if rows.weights is None else rows.weights
-        weights[len(rows) : length] = 0
+        view, codes, weights = in_tiles(rows, len(rows.codes), rows.codes.dtype, _TILE)
+        view[...] = rows.codes
+        self._tiles, self._dtype = -(-len(rows) // _TILE), weights.dtype
         with computing_on(host_device()):
             self._lent = jax.device_put((codes, weights))
 

@@ -1,5 +1,6 @@
 """The statistic behind `score_families`: any number of families, of which some may be huge."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -35,15 +36,14 @@ class CandidateCounts(InRounds):
 
     def rows(self) -> Iterator[tuple[int, CodeMatrix, Family]]:
         """Each of the other families: its position, rows that hold it, and its columns there."""
-        rest = self.rest()
+        rest, stored = self.rest(), defaultdict[int, list](list)
+        for huge, store in self._stores.items():
+            column = {v: at for at, v in enumerate(self._columns(huge))}
+            for f in huge:
+                stored[f] += [(part, column) for part in store.parts]
         for f in self._final_split()[1]:
             family = self._families[f]
-            parts = [
-                part.of([self._columns(huge).index(v) for v in family])
-                for huge, store in self._stores.items()
-                if f in huge
-                for part in store.parts
-            ]
+            parts = [part.of([column[v] for v in family]) for part, column in stored[f]]
             parts += [rows_of(self._tables[f])] if f in self._tables else []
             if parts:
                 yield f, joined([*parts, rest.of(family)]), tuple(range(len(family)))
@@ -92,11 +92,8 @@ class CandidateCounts(InRounds):
     def _as_rows(self, f: int, moves: Moves) -> CodeMatrix:
         """Give up a family's table, for rows whose columns are in the order of a store's."""
         family = self._families[f]
-        return (
-            rows_of(self._tables.pop(f))
-            .moved(moves)
-            .of(sorted(range(len(family)), key=family.__getitem__))
-        )
+        order = sorted(range(len(family)), key=family.__getitem__)
+        return rows_of(self._tables.pop(f)).moved(moves).of(order)
 
     def _columns(self, families: tuple[int, ...]) -> list[int]:
         return sorted({v for f in families for v in self._families[f]})
@@ -104,9 +101,8 @@ class CandidateCounts(InRounds):
     def _final_split(self) -> tuple[list[int], tuple[int, ...]]:
         # A table is not worth making if it has more cells than there are rows.
         is_folded = self.length > len(self.rest())
-        return self._split(
-            _MOST_CELLS if is_folded else min(max(self.length, 2**11), 2**18), *self._stores
-        )
+        most = _MOST_CELLS if is_folded else min(max(self.length, 2**11), 2**18)
+        return self._split(most, *self._stores)
 
     def _split(self, most: int, *also_huge: tuple[int, ...]) -> tuple[list[int], tuple[int, ...]]:
         """The families whose tables have at most `most` cells, and the others."""

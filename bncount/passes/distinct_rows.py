@@ -31,13 +31,12 @@ class DistinctRows(InRounds):
         return collapsed(rows) if len(rows) >= _LEAST_COLLAPSED else rows
 
     def fold(self, rows: CodeMatrix) -> None:
-        if self._store is not None:
-            self._store.add(rows)
-        if self._store is not None and self._store.nbytes > self._most_bytes:
-            self._store = None
-            self._give_up(
-                f"a search holds at most {self._most_bytes / 2**30:g} GiB of distinct rows"
-            )
+        if self._store is None:
+            return
+        self._store.add(rows)
+        if self._store.nbytes > self._most_bytes:
+            self._store, most = None, self._most_bytes / 2**30
+            self._give_up(f"a search holds at most {most:g} GiB of distinct rows")
 
     def _give_up(self, limit: str) -> None:
         if not self._can_read_again:

@@ -31,7 +31,7 @@ class PairCounts(InRounds):
         if batch.device is None or not suits_device(self._shape(batch.sizes)[0], sizes):
             return super().add_batch(batch)
         pairs = count_pairs(batch, self.features, self.target)
-        self._laid_out([None] * len(self.sizes), self.sizes)[...] += pairs.matrices
+        self._with_room()[...] += pairs.matrices
         self.length += int(pairs.length)
         self.dropped += float(pairs.dropped)
         self.gaps += pairs.gaps
@@ -41,12 +41,13 @@ class PairCounts(InRounds):
         if self._matrices is None:
             return None
         self._fold_pending()
-        return self._laid_out([None] * len(self.sizes), self.sizes)
+        return self._with_room()
 
     def by_class(self, rows: CodeMatrix) -> Iterator[tuple[int, CodeMatrix]]:
         """Each class that has rows, and their features."""
         if self.target is None:
-            yield from [(0, rows)] * (len(rows) > 0)
+            if len(rows):
+                yield 0, rows
             return
         classes, features = rows.codes[self.target], rows.of(self.features)
         ends = np.bincount(classes).cumsum()
@@ -58,7 +59,7 @@ class PairCounts(InRounds):
         return min(8 * math.prod(self._shape(self.sizes)), MOST_BYTES)
 
     def fold(self, rows: CodeMatrix) -> None:
-        matrices = self._laid_out([None] * len(self.sizes), self.sizes)
+        matrices = self._with_room()
         for state, part in self.by_class(rows) if self.features else ():
             add_pairs(matrices[state], part)
 
@@ -68,15 +69,18 @@ class PairCounts(InRounds):
 
     def merge_folded(self, later: "PairCounts") -> None:
         if later._matrices is not None:
-            still = [None] * len(self.sizes)
-            self._laid_out(still, self.sizes)[...] += later._laid_out(still, self.sizes)
+            self._with_room()[...] += later._with_room()
 
     def _shape(self, sizes: tuple[int, ...]) -> tuple[int, int, int]:
         states = sum(sizes[v] for v in self.features)
         return 1 if self.target is None else sizes[self.target], states, states
 
+    def _with_room(self) -> np.ndarray:
+        """The matrices, grown to hold any new states."""
+        return self._laid_out([None] * len(self.sizes), self.sizes)
+
     def _laid_out(self, moves: Moves, sizes: tuple[int, ...]) -> np.ndarray:
-        """Make room for new states, or go over to other codes."""
+        """The matrices, in the codes that `moves` lead to."""
         shape = self._shape(sizes)
         if 8 * math.prod(shape) > MOST_BYTES:
             widest = sizes.index(max(sizes))

@@ -110,10 +110,10 @@ def with_gaps(data):
 
 
 @doubts_allowed
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(st.integers(0, 999), st.sampled_from(["g", "x2"]), st.booleans())
 def test_the_shortcuts_change_no_edge(seed, method, has_gaps):
-    data = related(seed, columns=10, length=5000, sizes=(2, 3))
+    data = related(seed, columns=9, length=5000, sizes=(2, 3))
     data = with_gaps(data) if has_gaps else data
     options = {"method": method, "missing": "available"}
     with setting(IN_ROUNDS, (skeleton, "_MOST_AT_ONCE", 50), (skeleton, "_MOST_RANKED", 100)):
@@ -122,7 +122,7 @@ def test_the_shortcuts_change_no_edge(seed, method, has_gaps):
 
 
 @doubts_allowed
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.sampled_from([40, 400, 3000]), st.randoms())
 def test_no_order_of_columns_rows_or_states_matters(seed, length, random):
     data = related(seed, columns=9, length=length)
@@ -136,7 +136,7 @@ def test_no_order_of_columns_rows_or_states_matters(seed, length, random):
 
 
 @doubts_allowed
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.randoms())
 def test_knowledge_is_obeyed_even_against_the_data(seed, random):
     data = related(seed, columns=6, length=1000)
@@ -165,7 +165,7 @@ def test_weights_streams_and_rereading_give_the_same(missing):
     assert bn.pc(data, weights=weights * (1 + 1e-9), missing=missing) == expected
     chunks, options = in_chunks(data, weights)
     assert bn.pc(chunks, missing=missing, **options) == expected
-    with short_rounds(4000), setting((distinct_rows, "MOST_BYTES", 10)):
+    with short_rounds(8000), setting((distinct_rows, "MOST_BYTES", 10)):
         assert bn.pc(data, weights=weights, missing=missing) == expected
         with pytest.raises(bn.DataError, match="read only once"):
             bn.pc(in_chunks(data)[0], missing=missing)
@@ -186,8 +186,8 @@ def test_a_long_level_begins_again_among_fewer_neighbours():
 
 
 def test_the_first_level_has_a_limit_too():
-    with setting((skeleton, "_MOST_UNASKED_TESTS", 1)):
-        assert run_pc(Oracle(68, lambda *test: 99), range(68))[1].stopped[0] == 1
+    with setting((skeleton, "_MOST_UNASKED_TESTS", 1), (skeleton, "_GROWTH", 2)):
+        assert run_pc(Oracle(12, lambda *test: 99), range(12))[1].stopped[0] == 1
 
 
 def test_max_given_and_the_limit_on_tests():

@@ -3,6 +3,7 @@
 import math
 from functools import cache
 from itertools import combinations
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -132,6 +133,14 @@ def test_no_tree_is_better(table, score, way, has_class):
         assert {child for _, child in arcs} == set(rest) - {"v0" if has_class else "v2"}
 
 
+@pytest.mark.parametrize("missing", ["raise", "available"])
+def test_pairs_of_many_states_are_tallied_once_for_all_classes(missing):
+    data, plain = related(0, 4, 3000, (60,)), rows.CodeMatrix.tally
+    with mock.patch.object(rows.CodeMatrix, "tally", autospec=True, side_effect=plain) as tally:
+        assert len(tan(data, "v0", missing=missing).edges) == 5
+    assert 0 < tally.call_count < 60
+
+
 def test_both_ways_count_many_rows_and_columns_alike():
     data = related(1, 300, 9000, (2,) * 30 + (3,))
     for name in "v0", "v80", "v290":  # counts that fill both halves of a float32
@@ -205,10 +214,10 @@ def test_ties_do_not_depend_on_rounding(seed):
     assert hill_climb({"b": data["v3"], "a": data["v3"]}).edges == (("b", "a"),)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_the_kernel_and_collapsed_rows_change_nothing(weighted):
-    data = related(4, 9, 40_000)
-    weights = np.arange(40_000) % 5 / 2 if weighted else None
+@pytest.mark.parametrize("unit", [None, 0.5, 3, 2**16], ids=["none", "half", "whole", "past int32"])
+def test_the_kernel_and_collapsed_rows_change_nothing(unit):
+    data = related(4, 7, 40_000)
+    weights = unit and np.arange(40_000) % 5 * unit
     with setting((distinct_rows, "_LEAST_COLLAPSED", math.inf)):
         expected = hill_climb(data, weights=weights)
         for few in 0, math.inf:

@@ -9,6 +9,7 @@ import pytest
 from structure_helpers import LEARNERS, in_chunks, one_batch_a_chunk, related, setting, short_rounds
 
 import bncount as bn
+from bncount.data import progress
 from bncount.engine import code_matrix as rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
 from bncount.passes import distinct_rows, pair_counts
@@ -19,6 +20,18 @@ def test_the_remedies_for_a_gap_need_no_graph(learn):
     with pytest.raises(bn.DataError, match="missing='available'") as raised:
         learn(related(0) | {"v1": [None, *[0, 1, 1] * 133]})
     assert "fit_em" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("search", "unit"), [(hill_climb, " families"), (bn.pc, " tests")])
+def test_a_search_shows_its_progress_but_a_resample_does_not(search, unit, capsys):
+    def bars(call, **options):
+        call(related(0), **options)
+        return sum(unit in line for line in capsys.readouterr().err.split("\n"))
+
+    assert bars(search, progress=True) == 1
+    with setting((progress, "_someone_watches", lambda: True), (progress, "_QUIET_SECONDS", 0)):
+        assert bars(search, progress=False) == 0
+        assert bars(bn.arc_strength, search=search, resamples=3, seed=0) == 1
 
 
 @pytest.mark.parametrize("learn", LEARNERS)

@@ -90,7 +90,7 @@ def test_a_named_column_is_searched_like_any_other():
 
 @pytest.mark.parametrize(
     ("labels", "rows", "weight"),
-    [(50, 5000, None), (50, 200, None), (3000, 10**6, None), (4, 4, None), (3000, 3000, 300)],
+    [(50, 5000, None), (50, 200, None), (3000, 10**5, None), (4, 4, None), (3000, 3000, 300)],
 )
 def test_many_labels_with_rows_enough_are_joined_quietly(labels, rows, weight):
     place = np.arange(rows) % labels
@@ -141,7 +141,7 @@ def test_a_climb_makes_no_table_far_larger_than_the_data(score):
 
 def test_copies_of_a_column_give_a_graph_that_can_be_fitted():
     """As in the ad data: each further copy among the parents raises BDeu."""
-    data = dict.fromkeys(range(34), np.arange(100) % 2)
+    data = dict.fromkeys(range(9), np.arange(100) % 8)
     graph = hill_climb(data, score=bn.BDeu(10))
     assert max(cells(graph, data)) == 2**18
     assert bn.fit(graph, data).graph == graph

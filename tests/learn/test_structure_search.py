@@ -21,7 +21,8 @@ from bncount.passes import distinct_rows
 
 def every_stage():
     """Make a small table take the way of a wide and hard one."""
-    return setting((search, "WIDE", 0), (nearby, "_VIEW", 8), (search, "_RUGGED", -1))
+    views = (nearby, "_VIEW", 8), (nearby, "_MOST_OPEN", 2)
+    return setting((search, "WIDE", 0), (search, "_RUGGED", -1), *views)
 
 
 @settings(max_examples=30)

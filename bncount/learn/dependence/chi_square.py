@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bncount.core.packing import runs_within
-from bncount.engine.code_matrix import CodeMatrix
+from bncount.engine.code_matrix import CodeMatrix, renumbered
 
 METHODS = "g", "x2"
 SUMS = 4
@@ -87,10 +87,7 @@ def of_rows(rows: CodeMatrix, has_gap_state: Any, method: str) -> np.ndarray:
 
     def totals(*variables: int) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the number of its setting, and the weight of all rows with that one."""
-        keys, bound = rows.keys([*given, *variables])
-        if bound > 4 * len(rows):
-            keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys.astype(np.intp)
+        keys = renumbered(*rows.keys([*given, *variables]))[1].astype(np.intp)
         return keys, np.bincount(keys, weights)[keys]
 
     (stratum, whole), (_, by_x), (_, by_y), (_, cell) = totals(), totals(x), totals(y), totals(x, y)

@@ -150,7 +150,7 @@ def independence(
     for own, (x, y, given) in zip(numbered, asked, strict=True):
         own[: 2 + len(given)] = [position.setdefault(v, len(position)) for v in (x, y, *given)]
     reading = search_reading(position, states, weights, missing, unknown, progress)
-    check_weights_apart(reading)
+    check_weights_apart(reading, "the tests")
     tester = PassTester(data, reading, method)
     sums = tester(numbered)
     check_rows(tester.n_rows, reading)
@@ -161,7 +161,15 @@ def independence(
     names, is_constant = list(position), tester.states[numbered[:, :2]] < 2
     warn_of_constants([names[v] for v in np.unique(numbered[:, :2][is_constant])])
     is_doubtful = ~reliable & (p_value > _PLAINLY_DEPENDENT) & ~is_constant.any(axis=1)
-    _warn_of_doubts([asked[at] for at in np.flatnonzero(is_doubtful)])
+    if doubtful := [asked[at] for at in np.flatnonzero(is_doubtful)]:
+        warn_of_data(
+            f"the high p-values of {preview(doubtful, 2)} do not show independence: these tests"
+            f" have under {ROWS_PER_DF} rows for each degree of freedom or setting of the given"
+            " columns, or no setting in which both x and y vary. The result's .reliable is False"
+            " for them",
+            "give fewer columns",
+            "merge or bin their states",
+        )
     if method == "g" and len(biased := np.flatnonzero(may_be_bias(sums, 0.05))):
         warn_of_data(
             f"the low p-values of {preview([asked[at] for at in biased], 2)} may not show a"
@@ -199,15 +207,4 @@ def warn_of_constants(names: Sequence[Name]) -> None:
         warn_of_data(
             f"the columns {preview(names)} are constant, so no test can relate them to others",
             "leave them out",
-        )
-
-
-def _warn_of_doubts(tests: Sequence[Test]) -> None:
-    if tests:
-        warn_of_data(
-            f"the high p-values of {preview(tests, 2)} do not show independence: these tests have"
-            f" under {ROWS_PER_DF} rows for each degree of freedom or setting of the given columns,"
-            " or no setting in which both x and y vary. The result's .reliable is False for them",
-            "give fewer columns",
-            "merge or bin their states",
         )

@@ -12,14 +12,12 @@ from typing import Any
 import numpy as np
 
 from bncount.core.layout import Family
-from bncount.engine.bundles import MOST_STATES, Bundles, Key
+from bncount.engine.bundles import MOST_STATES, Bundles, Key, most_keys
 from bncount.engine.code_matrix import CodeMatrix, renumbered, rows_of
-from bncount.engine.keyed_rows import MOST_KEYS
 from bncount.models.scores import Scorer
 from bncount.passes.candidate_counts import CandidateCounts
 from bncount.passes.rounds import complete_rows
 
-_MOST_CELLS = 2**24  # in the counts of one family against all variables
 _CAUTION = 0.2  # chosen by the distance to known graphs, with gaps at random
 
 
@@ -72,10 +70,10 @@ def available_scores(counts: CandidateCounts, scorer: Scorer, families: int) -> 
 class AvailableRows:
     """`Neighbours` for held rows with gaps. No two families share their counts."""
 
-    def __init__(self, rows: CodeMatrix, scorer: Scorer) -> None:
-        self._rows, self._scorer = rows, scorer
+    def __init__(self, rows: CodeMatrix, scorer: Scorer, share: float = 1.0) -> None:
+        self._rows, self._scorer, self._most_keys = rows, scorer, most_keys(rows)
         self._sizes = np.array(rows.sizes, np.float64) - 1
-        self._bundles = Bundles(rows, min(max(len(rows) // 128, 16), MOST_STATES))
+        self._bundles = Bundles(rows, min(max(len(rows) // 128, 16), MOST_STATES), share)
         self._slots = np.flatnonzero(self._bundles.state)  # those that are not for gaps
         self._owner = self._bundles.owner[self._slots]
         self._wide = [v for v, size in enumerate(rows.sizes) if size > MOST_STATES]
@@ -85,7 +83,7 @@ class AvailableRows:
         return list(map(self._scores, families))
 
     def among(self, variables: list[int], share: float) -> "AvailableRows":
-        return AvailableRows(self._rows.of(variables), self._scorer)
+        return AvailableRows(self._rows.of(variables), self._scorer, share)
 
     def _scores(self, family: Family) -> np.ndarray:
         *parents, child = family
@@ -109,7 +107,7 @@ class AvailableRows:
         rows, scorer, owner, child = self._rows, self._scorer, self._owner, family[-1]
         keys, bound = rows.keys(family)
         cells, keys = renumbered(keys * rows.codes[list(family)].all(axis=0), bound)
-        if not len(owner) or len(cells) > min(MOST_KEYS, _MOST_CELLS // len(self._bundles.owner)):
+        if not len(owner) or len(cells) > self._most_keys:
             return None
         (counts,) = self._bundles.counts([Key(keys, len(cells))])
         is_complete = cells > 0  # a row with a gap in the family was given the key 0

@@ -154,7 +154,8 @@ def hill_climb(
         scores = HeldRows(complete_rows(held) if read.has_gap_states else held, scorer)
     if has_gaps:
         free[:, np.array(read.sizes) == 1] = False  # as a parent, it would only pick rows
-        _check_rows_for([family for family in given if len(family) > 1], scores, names)
+        if with_parents := [family for family in given if len(family) > 1]:
+            _check_rows_for(with_parents, scores, names)
     # With gaps, a further parent costs rows too, so no arc is cheap.
     cheap, price = (0, 0) if has_gaps else (cheap_cells(read.observations), scorer.penalty(1))
     most_parents = MOST_PARENTS if max_parents is None else min(max_parents, MOST_PARENTS)

@@ -221,11 +221,10 @@ class Climber:
         best = list(takewhile(lambda v: gains[v] > least - self.tolerance, parents))
         return sorted(best, key=lambda v: (gains[v] < least + self.tolerance, v))[:_RIVALS]
 
-    def meet_first_parents(self) -> None:
-        """Score each node's likeliest first parents, since its best pair often lacks the best."""
-        bare = [(*(v for v in f[:-1] if not self._free[f[-1], v]), f[-1]) for f in self.families]
-        for family, ranking in zip(bare, self._ranked(bare), strict=True):
-            self._ranked([toggled(family, v) for v in self._best_parents(ranking)])
+    def meet_first_parents(self, node: int) -> None:
+        """Score the node's likeliest first parents, since its best pair often lacks the best."""
+        bare = (*(v for v in self.families[node][:-1] if not self._free[node, v]), node)
+        self._ranked([toggled(bare, v) for v in self._best_parents(*self._ranked([bare]))])
 
     def choices(self) -> list[Choices]:
         """Each node's rival families, but for those that a subset of their parents beats."""

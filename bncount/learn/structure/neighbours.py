@@ -47,7 +47,7 @@ class HeldRows:
         return HeldRows(self._rows.of(variables), self._scorer, share)
 
     def _few_that_could_pay(self, family: Family) -> list[int] | None:
-        """The further parents that could, if it is faster to count only those, one by one."""
+        """The variables with few enough states to pay as a parent. None to count against all."""
         if not self._price or (parameters := self._parameters(family)) < _MANY_PARAMETERS:
             return None
         most = most_states(self._alone(family), parameters, self._price)
@@ -84,20 +84,17 @@ def _variables(family: Family) -> tuple[int, ...]:
 
 
 class RereadRows:
-    """The same as `HeldRows`, at the price of a pass over the data for any new families."""
+    """The same as `HeldRows`, at the price of a pass over the data for each call."""
 
     def __init__(self, data: Any, reading: Reading, score: Score, view: Sequence[int]) -> None:
         self._data, self._reading, self._score, self._view = data, reading, score, view
-        self._known: dict[Family, np.ndarray] = {}
 
     def __call__(self, families: Sequence[Family], likely: Iterable[Family]) -> list[np.ndarray]:
-        if new := [family for family in families if family not in self._known]:
-            view = self._view
-            near = [toggled(family, v) for family in new for v in range(len(view))]
-            candidates = [tuple(view[v] for v in family) for family in near]
-            scores, _ = scores_in_one_pass(candidates, self._data, self._reading, self._score)
-            self._known.update(zip(new, scores.reshape(len(new), -1), strict=True))
-        return [self._known[family] for family in families]
+        view = self._view
+        near = [toggled(family, v) for family in families for v in range(len(view))]
+        candidates = [tuple(view[v] for v in family) for family in near]
+        scores, _ = scores_in_one_pass(candidates, self._data, self._reading, self._score)
+        return list(scores.reshape(len(families), -1))
 
     def among(self, variables: list[int], share: float) -> "RereadRows":
         return RereadRows(self._data, self._reading, self._score, variables)

@@ -1,7 +1,7 @@
 """The score terms of every pair of variables."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -22,32 +22,38 @@ from bncount.passes.rounds import complete_rows
 
 
 class PairTerms:
-    """Sums the cell terms of each pair's table, given a class. The diagonal means nothing.
-
-    `add_rows` or `add_matrix` is called once for each of the class's states.
-    """
+    """Sums the cell terms of each pair's table, given a class. The diagonal means nothing."""
 
     def __init__(self, sizes: Sequence[int], classes: int, scorer: Scorer) -> None:
         self._sizes, self._classes, self._scorer = sizes, classes, scorer
         self.joint = np.zeros((len(sizes), len(sizes)))
-        self.class_counts: list[float] = []
+        self._class_counts: list[float] = []
         # Of each class, the states that occur and their counts. States are numbered end to end.
         self._margins: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def add_rows(self, rows: CodeMatrix) -> None:
-        most = min(max(math.isqrt(4 * len(rows)), 32), MOST_STATES)  # or tables are mostly empty
-        narrow = [v for v, size in enumerate(rows.sizes) if size <= most]
-        wide = [v for v, size in enumerate(rows.sizes) if size > most]
-        starts, margins = starts_of(rows.sizes), np.zeros(sum(rows.sizes))
-        for a in wide:
-            margins[starts[a] :][: rows.sizes[a]] = rows.margin(a)
-            for b in narrow + wide[: wide.index(a)]:
-                self._add_wide(rows, a, b)
-        self._add(pair_tiles(rows, narrow), margins)
+    def add_rows(self, rows: CodeMatrix, target: int | None, parts: Iterable[CodeMatrix]) -> None:
+        """`rows` may have the class too, as the column `target`. `parts` has each class's own."""
+        sizes, starts = self._sizes, starts_of(self._sizes)
+        # With more states, a pair's tables would be mostly empty, so its rows are tallied.
+        most = min(max(math.isqrt(4 * len(rows) // max(self._classes, 1)), 32), MOST_STATES)
+        narrow = [v for v, size in enumerate(sizes) if size <= most]
+        wide = [v for v, size in enumerate(sizes) if size > most]
+        for part in parts:
+            margins = np.zeros(sum(sizes))
+            for a in wide:
+                margins[starts[a] :][: sizes[a]] = part.margin(a)
+            self._add(pair_tiles(part, narrow), margins)
+        given = [] if target is None else [target]
+        columns = [v for v in range(len(rows.sizes)) if v != target]
+        for at, a in enumerate(wide):
+            for b in narrow + wide[:at]:
+                self._add_wide(rows.of([columns[a], columns[b], *given]), a, b)
 
-    def add_matrix(self, matrix: np.ndarray) -> None:
-        groups = groups_of(self._sizes, range(len(self._sizes)))
-        self._add(matrix_tiles(matrix, starts_of(self._sizes), groups), np.zeros(len(matrix)))
+    def add_matrices(self, matrices: np.ndarray) -> None:
+        """One for each class, as `add_pairs` fills it."""
+        groups, starts = groups_of(self._sizes, range(len(self._sizes))), starts_of(self._sizes)
+        for matrix in matrices:
+            self._add(matrix_tiles(matrix, starts, groups), np.zeros(len(matrix)))
 
     def singles(self, states: int = 1) -> np.ndarray:
         """Each variable's terms as the settings of a child with `states` states, or as cells."""
@@ -61,7 +67,7 @@ class PairTerms:
         """What an arc between each pair adds to the score. Call it last."""
         gains, singles = self.joint, self.singles()
         gains -= singles
-        gains -= (singles - self._terms(np.array(self.class_counts), 1).sum())[:, None]
+        gains -= (singles - self._terms(np.array(self._class_counts), 1).sum())[:, None]
         if self._scorer.score != "loglik":
             gains -= self._scorer.penalty(self._parameters(np.array(self._sizes, np.float64)))
         return gains
@@ -70,8 +76,9 @@ class PairTerms:
         return np.outer(self._classes * (states - 1), states - 1)
 
     def _add_wide(self, rows: CodeMatrix, a: int, b: int) -> None:
-        keys, cells = rows.keys((a, b))
-        self.joint[[a, b], [b, a]] += self._terms(rows.tally(keys, cells), cells).sum()
+        """`rows` has the pair's columns, and then the class if there is one."""
+        counts = rows.tally(*rows.keys(range(len(rows.sizes))))
+        self.joint[a, b] = self.joint[b, a] = self._terms(counts, rows.cells((0, 1))).sum()
 
     def _add(self, tiles: Iterator[Tile], margins: np.ndarray) -> None:
         starts = starts_of(self._sizes)
@@ -84,7 +91,7 @@ class PairTerms:
                 self.joint[_block(second, first)] += terms.T
         seen = margins.nonzero()[0]
         self._margins.append((seen, margins[seen]))
-        self.class_counts.append(margins[: self._sizes[0]].sum())
+        self._class_counts.append(margins[: self._sizes[0]].sum())
 
     def _terms(self, counts: np.ndarray, cells: int) -> np.ndarray:
         log_cells = math.log(cells * self._classes)
@@ -116,11 +123,10 @@ class AvailablePairs(PairTerms):
         return np.where(self._shared > total * 1e-12, gains, -math.inf)
 
     def _add_wide(self, rows: CodeMatrix, a: int, b: int) -> None:
-        rows = complete_rows(rows.of((a, b)))
+        rows = complete_rows(rows)
         for variables, sign in ((0, 1), 1), ((0,), -1), ((1,), -1), ((), 1):
-            keys, cells = rows.keys(variables)
-            counts = rows.tally(keys, cells)
-            self.joint[[a, b], [b, a]] += sign * self._terms(counts, cells).sum()
+            counts = rows.tally(*rows.keys([*variables, *range(2, len(rows.sizes))]))
+            self.joint[[a, b], [b, a]] += sign * self._terms(counts, rows.cells(variables)).sum()
         self._shared[[a, b], [b, a]] += counts.sum()
 
     def _add(self, tiles: Iterator[Tile], margins: np.ndarray) -> None:
@@ -151,10 +157,8 @@ def pair_gains(counts: PairCounts, scorer: Scorer, has_gap_states: bool) -> np.n
     kind = AvailablePairs if has_gap_states else PairTerms
     terms = kind([counts.sizes[v] for v in counts.features], classes, scorer)
     if (matrices := counts.matrices()) is None:
-        for state, rows in counts.by_class(counts.rest()):
-            if state >= first:
-                terms.add_rows(rows)
+        parts = (part for state, part in counts.by_class(counts.rest()) if state >= first)
+        terms.add_rows(counts.rest(), counts.target, parts)
     else:
-        for matrix in matrices[first:]:
-            terms.add_matrix(matrix)
+        terms.add_matrices(matrices[first:])
     return terms.gains()

@@ -5,8 +5,8 @@ directions are guesses. Wrong ones leave plain hill climbing up to 10% short.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from random import Random
 
 import numpy as np
@@ -27,21 +27,22 @@ _SWEEPS = 25, 50, 100, 200, 400, 400, 400  # in each round of annealing
 _HEAT = 0.2  # the first temperature, as a share of what the parents of a node gain on average
 _WORTH_A_TRIAL = 0.003  # as a share of the score of an average node
 _FREE_TRIALS = 24
-_MOSTLY = 0.6  # of the arcs
+_MOSTLY = 0.6  # the share of costly arcs from which repairs miss most faults
 
 
 def search(climber: Climber, tabu: int) -> list[Family]:
     """Return the families of the best local optimum found."""
-    repair = partial(_repair, climber, set())
+    tried: set[Trial] = set()
     _ascend(climber)
     first, costly = climber.score(), [_is_costly(climber, *arc) for arc in _arcs(climber)]
-    _run_nearby(climber, repair)
+    with _nearby_only(climber):
+        _repair(climber, tried)
     if sum(costly) > _MOSTLY * len(costly):
         _anneal(climber, _SWEEPS[2:])
     elif _rose(climber, first, _RUGGED):
         _anneal(climber, _SWEEPS)
     while _wander(climber, tabu):
-        repair()
+        _repair(climber, tried)
     return climber.families
 
 
@@ -49,12 +50,17 @@ def _rose(climber: Climber, before: float, share: float) -> bool:
     return climber.score() - before > share * abs(before) + climber.tolerance
 
 
-def _run_nearby(climber: Climber, stage: Callable[[], None]) -> None:
-    """Among many states, let a stage see only nearby parents, and then climb on with all."""
+@contextmanager
+def _nearby_only(climber: Climber) -> Iterator[Iterable[int]]:
+    """Among many states, let a stage see only nearby parents, and then climb on with all.
+
+    It gives the nodes in the order in which they are fastest to score.
+    """
     if sum(sizes := climber.limits.sizes) <= WIDE:
-        return stage()
-    with climber.scoring_by(Nearby(climber.scores, climber.rivals(), sizes)):
-        stage()
+        yield range(len(sizes))
+        return
+    with climber.scoring_by(nearby := Nearby(climber.scores, climber.rivals(), sizes)):
+        yield nearby.order
     _ascend(climber)
 
 
@@ -105,7 +111,7 @@ def _in_triangle(climber: Climber, a: int, b: int) -> bool:
 
 
 def _is_costly(climber: Climber, a: int, b: int) -> bool:
-    """Whether the mending arc would make a large table, so that a fault may leave no triangle."""
+    """Whether mending a wrong direction here takes a large table, and so may leave no triangle."""
     both = tuple({*climber.families[a], *climber.families[b]})
     return cells_of(both, climber.limits.sizes) > climber.limits.cheap_cells
 
@@ -144,7 +150,9 @@ def _cross_plateaus(climber: Climber) -> None:
 
 def _anneal(climber: Climber, rounds: Sequence[int]) -> None:
     """Reorder the nodes, with more sweeps in each round, for as long as that pays."""
-    _run_nearby(climber, climber.meet_first_parents)
+    with _nearby_only(climber) as nodes:
+        for node in nodes:
+            climber.meet_first_parents(node)
     random = Random(0)
     for sweeps in rounds:
         before = climber.score()

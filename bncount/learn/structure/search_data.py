@@ -77,13 +77,14 @@ class SearchData(Generic[Kept]):
         self.has_gap_states = gaps = reading.missing == "available"
         self._table = table = data if isinstance(data, HeldTable) else None
         self.progress = reading.progress if table is None else table.progress
-        needed, weights = [*map(plain, meant), *named], _series_name(reading)
+        needed = [*map(plain, meant), *named]
+        series = getattr(reading.weights, "name", None) if reading.columns is None else None
         limit = partial(_check_labels, asked)
         limited = replace(reading, check_sizes=limit, progress=self.progress)
 
         def read(source: Any, statistic: Any) -> Reduced[Any]:
             statistic = partial(GapsAsStates, statistic) if gaps else statistic
-            return reduce(source, limited, partial(_checked, needed, weights, statistic))
+            return reduce(source, limited, partial(_checked, needed, series, statistic))
 
         self.kept: Kept
         if table is None:
@@ -159,22 +160,17 @@ class SearchData(Generic[Kept]):
         return labels
 
 
-def check_weights_apart(reading: Reading) -> None:
+def check_weights_apart(reading: Reading, listed_in: str = "columns=") -> None:
     if names_a_column(reading.weights) and reading.weights in (reading.columns or ()):
-        raise ValueError(f"{reading.weights!r} holds the weights, so leave it out of columns=")
+        raise ValueError(f"{reading.weights!r} holds the weights, so leave it out of {listed_in}")
 
 
-def _series_name(reading: Reading) -> list[Name]:
-    name = getattr(reading.weights, "name", None)
-    return [name] if reading.columns is None and name is not None else []
-
-
-def _checked(needed: list[Name], weights: list[Name], statistic: Any, names: Sequence[Name]) -> Any:
+def _checked(needed: list[Name], series: Name | None, statistic: Any, names: Sequence[Name]) -> Any:
     """Make the statistic, once the first batch has shown the columns."""
-    for name in set(weights) & set(names):
+    if series is not None and series in names:
         raise DataError(
-            f"the weights are the column {name!r}, which would also be a node",
-            f"pass weights={name!r}",
+            f"the weights are the column {series!r}, which would also be a node",
+            f"pass weights={series!r}",
         )
     find_columns(names, needed)
     return statistic(names)

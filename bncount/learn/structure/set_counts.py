@@ -8,14 +8,12 @@ import numpy as np
 
 from bncount.core.packing import runs_within
 from bncount.core.parallel import parallel_map
-from bncount.engine.bundles import MOST_STATES, Bundles, Key, keys_at_once
+from bncount.engine.bundles import MOST_STATES, Bundles, Key, keys_at_once, most_keys
 from bncount.engine.code_matrix import CodeMatrix, renumbered
 from bncount.engine.indicators import Indicators, suits_indicators
-from bncount.engine.keyed_rows import MOST_KEYS
 
 Variables = tuple[int, ...]  # sorted
 
-_MOST_CELLS = 2**25  # in the counts of one set
 _KEPT_CELLS = 2**23  # in the counts that are kept
 _RUN_CELLS = 2**15  # that stay in cache
 _SMALL_BUNDLE = 16  # codes
@@ -31,15 +29,13 @@ class Counted(NamedTuple):
 
 
 class SetCounts:
-    """`share` is its part of the memory, where several work side by side."""
+    """`share` is its part of a search and its memory, where several work side by side."""
 
     def __init__(self, rows: CodeMatrix, share: float) -> None:
         self._rows, self._cells, self._room = rows, rows.cells, int(_KEPT_CELLS * share)
         self.slots = sum(size for size in rows.sizes if size <= MOST_STATES)
-        # With more keys, a set's counts are so empty that sorting the rows is faster.
-        most_cells = min(max(16 * len(rows) * len(rows.sizes), 2**16), _MOST_CELLS)
-        self._most_keys = min(most_cells // self.slots, MOST_KEYS) if self.slots else 0
-        # With more, it pays to give keys only to the cells that occur.
+        self._share, self._most_keys = share, most_keys(rows)
+        # In a set with more cells, it pays to give keys only to those that occur.
         self._most_dense = min(max(2 * len(rows), _RUN_CELLS) // (self.slots or 1), self._most_keys)
         self._large_bundle = min(max(len(rows) // 64, _SMALL_BUNDLE), MOST_STATES)
         self._indicators = Indicators(rows) if suits_indicators(rows, share) else None
@@ -111,14 +107,14 @@ class SetCounts:
                 by_size[self._bundle_size(key.bound)].append((variables, key, cells))
         for size, alike in by_size.items():
             if size not in self._bundles:
-                self._bundles[size] = Bundles(self._rows, size)
+                self._bundles[size] = Bundles(self._rows, size, self._share)
             bundles = self._bundles[size]
             found = bundles.counts([key for _, key, _ in alike])
             for (variables, _, cells), counts in zip(alike, found, strict=True):
                 self._keep(variables, Counted(counts, bundles.owner, cells))
 
     def _count_by(self, indicators: Indicators, variables: Variables) -> None:
-        """Where a set lacking one variable is kept, only that one's rare states need counting."""
+        """If the set without some variable is kept, only that variable's rare rows are counted."""
         kept = {v: self._counts.get(without(variables, v)) for v in variables}
         wholes = {v: own.counts for v, own in kept.items() if own and own.cells is None}
         if wholes and self._cells(variables) <= self._most_dense:
@@ -150,7 +146,7 @@ class SetCounts:
             self._within[without(variables, v)] = variables
 
     def _recalled(self, variables: Variables, one_variable: bool = False) -> Counted | None:
-        """The set's counts, if they can be summed from kept ones. Perhaps one variable's slots."""
+        """The set's counts, if kept ones sum to them. For totals, `one_variable` is enough."""
         if (larger := self._kept_with(variables)) is None:
             return None
         counts, owner, cells = self._counts[larger]

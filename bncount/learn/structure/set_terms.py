@@ -29,9 +29,9 @@ _MOST_LISTED = 2**18  # counts whose terms are looked up
 
 
 class SetTerms:
-    """`states` is the number of cells that each count sums: 1, or for parents, their child's.
+    """`states` is 1 for the terms of a whole family, and the child's states for its parents'.
 
-    `share` is its part of the memory for counts, where several work side by side.
+    `share` is as in `SetCounts`.
     """
 
     def __init__(self, rows: CodeMatrix, scorer: Scorer, share: float = 1.0) -> None:
@@ -52,7 +52,7 @@ class SetTerms:
         if ((0,), 1) in self._terms and ((len(self._sizes) - 1,), 1) in self._terms:
             return
         pairs = PairTerms(self._sizes, 1, self._scorer)
-        pairs.add_rows(self._rows)
+        pairs.add_rows(self._rows, None, [self._rows])
         np.fill_diagonal(pairs.joint, pairs.singles())
         self._terms |= {((v,), 1): terms for v, terms in enumerate(pairs.joint)}
         for states in set(map(self._relevant, self._sizes)):
