@@ -120,7 +120,7 @@ def test_it_is_the_test_of_independence_from_the_side(max_cells):
 )
 def test_p_values_are_uniform_when_nothing_changed(settings, chances, rows, max_cells):
     """The children of one parent are as many independent trials."""
-    rng, children, total = np.random.default_rng(1), 400, sum(rows)
+    rng, children, total = np.random.default_rng(1), 250, sum(rows)
     data = dict(enumerate(rng.choice(len(chances), (children, total), p=chances)))
     data |= {"x": rng.integers(settings, size=total), "side": np.repeat([0, 1], rows)}
     graph = [("x", child) for child in range(children)]

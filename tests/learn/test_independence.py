@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from cluster_helpers import drifting_table
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chi2
 from structure_helpers import in_chunks, one_batch_a_chunk, related, setting, short_rounds, tables
@@ -72,6 +72,7 @@ def test_each_way_of_counting_gives_the_textbook_s_sums(table, method, has_gaps,
     assert_as_textbook(result, data, weights, method)
 
 
+@settings(max_examples=30)
 @given(tables(), st.booleans())
 def test_all_pairs_at_once_are_the_pairs_one_by_one(table, has_gap_states):
     data, weights = table

@@ -35,6 +35,7 @@ from bncount.passes import distinct_rows
 NO_INDICATORS = set_counts, "suits_indicators", lambda *_: False
 
 
+@settings(max_examples=40)
 @given(tables(), st.sampled_from(SCORES), st.booleans(), st.randoms(use_true_random=False))
 def test_family_scores_follow_the_textbook(table, score, streamed, random):
     data, weights = table

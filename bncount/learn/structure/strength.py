@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     import pandas
 
 _HEADS = ["from", "to", "strength", "direction"]
-_WORTH_A_WORKER = 1.5  # seconds of searching; a process takes about one to start
+_WORTH_A_WORKER = 1.0  # seconds of searching, which is about what a process takes to start
 _WORKER_BYTES, _MOST_BYTES = 2**28, 2**32  # of one such process without its rows, and of all
 _COPIES = 4  # of the rows, that a search holds at once
 _KEPT_A_BYTE, _MOST_KEPT_BYTES = 128, 3 * 2**28  # what else it keeps, for each byte of the rows
