@@ -11,11 +11,13 @@ from bncount.core.memory import slices_of
 from bncount.core.packing import runs_within
 from bncount.core.parallel import core_count, parallel_map
 from bncount.engine.code_matrix import CodeMatrix
-from bncount.engine.keyed_rows import FewKeyedRows, KeyedRows, table_cells
+from bncount.engine.keyed_rows import MOST_KEYS, FewKeyedRows, KeyedRows, table_cells
 from bncount.kernels.cover import pack
 from bncount.kernels.keyed import TILE
 
 MOST_STATES = 256  # of a variable in a bundle
+
+_MOST_CELLS = 2**24  # in the counts of one key
 
 # An update adds one row to the table of one bundle.
 _FEW_UPDATES = 2**19  # for each key
@@ -24,12 +26,19 @@ _CALL_UPDATES = 2**18  # take about as long as a call of the kernel holds the GI
 _GOOD_UPDATES, _MOST_UPDATES = 2**21, 2**24  # in each call of the kernel
 
 
-def bundle_members(sizes: Sequence[int], cells: int) -> list[list[int]]:
+def _members_of(sizes: Sequence[int], cells: int) -> list[list[int]]:
     """Pack the variables into few bundles, each with at most `cells` codes or one variable."""
     narrow = [v for v, size in enumerate(sizes) if size <= MOST_STATES]
     costs = [math.log(max(size, 2), cells) for size in sizes]
     bins = pack([(v,) for v in narrow], costs, [0.0] * len(narrow))
     return [[narrow[position] for position in positions] for positions in bins]
+
+
+def most_keys(rows: CodeMatrix) -> int:
+    """With more keys, the counts are so empty that it is faster to tally each variable in turn."""
+    slots = sum(size for size in rows.sizes if size <= MOST_STATES)
+    cells = min(len(rows.sizes) * (2 * len(rows) + 2**12), _MOST_CELLS)
+    return min(cells // slots, MOST_KEYS) if slots else 0
 
 
 def keys_at_once(rows: CodeMatrix) -> int:
@@ -38,9 +47,9 @@ def keys_at_once(rows: CodeMatrix) -> int:
     return math.ceil(core_count() * _GOOD_UPDATES / updates) if _suits_kernel(rows, updates) else 1
 
 
-def _suits_kernel(rows: CodeMatrix, updates: float) -> bool:
-    """It must repay its compilation, and the rows that pad its last tile."""
-    return updates >= _FEW_UPDATES and len(rows) >= 2 * TILE
+def _suits_kernel(rows: CodeMatrix, updates: float, share: float = 1.0) -> bool:
+    """It must repay its calls, its `share` of the compilation, and the rows that pad a tile."""
+    return updates >= max(_NUMPY_UPDATES, share * _FEW_UPDATES) and len(rows) >= TILE // 2
 
 
 class Key(NamedTuple):
@@ -65,10 +74,12 @@ class Bundles:
     One update counts a key against all the variables of a bundle. The counts come by *slot*:
     slot `s` is the state `state[s]` of the variable `owner[s]`. The slots of bundle `b` start at
     `first_slot[b]`. Variables with over `MOST_STATES` states have none.
+
+    `share` is its part of a search, where several work side by side.
     """
 
-    def __init__(self, rows: CodeMatrix, cells: int) -> None:
-        members = bundle_members(rows.sizes, cells)
+    def __init__(self, rows: CodeMatrix, cells: int, share: float = 1.0) -> None:
+        members = _members_of(rows.sizes, cells)
         shapes = [[rows.sizes[v] for v in variables] for variables in members]
         self.widths = list(map(math.prod, shapes))
         self._first_code = np.cumsum([0, *self.widths])
@@ -76,13 +87,14 @@ class Bundles:
         variables = np.array([v for own in members for v in own], np.intp)
         owners, self.state = _ranges(np.array(rows.sizes)[variables])
         self.owner = variables[owners]
-        self._in_slot = _in_slot(shapes)
         self._blocks: dict[tuple[int, int], Any] = {}
         self._cuts: dict[tuple[int, int, int], list[tuple[slice, slice]]] = {}
 
-        self._rows, self._is_large = len(rows), _suits_kernel(rows, len(rows) * len(members))
+        self._rows = len(rows)
+        self._is_large = _suits_kernel(rows, len(rows) * len(members), share)
         counter = KeyedRows if self._is_large else FewKeyedRows
-        self._counter = counter(len(rows), self._first_code, rows.weights)
+        self._counter = counter(rows, self._first_code)
+        self._in_slot = _in_slot(shapes, self._counter.dtype)
         self.codes = self._counter.codes
 
         def fill(bundle: int) -> None:
@@ -105,13 +117,11 @@ class Bundles:
         def tasks() -> Iterator[_Task]:
             for values, bound, first in keys:
                 staged, start = self._counter.staged(values), self.first_slot[first]
-                counts = np.empty((bound, len(self.owner) - start))
+                counts = np.empty((bound, len(self.owner) - start), self._counter.dtype)
                 for bundles, rows in self.cut(bound, first, len(keys)):
-                    slots = (
-                        self.first_slot[bundles.start] - start,
-                        self.first_slot[bundles.stop] - start,
-                    )
-                    yield _Task(staged, bundles, rows, counts, counts[:, slice(*slots)])
+                    low, high = self.first_slot[bundles.start], self.first_slot[bundles.stop]
+                    own = counts[:, low - start : high - start]
+                    yield _Task(staged, bundles, rows, counts, own)
 
         def run(task: _Task) -> tuple[_Task, np.ndarray]:
             table = self._counter.table(task.keys, len(task.counts), task.bundles, task.rows)
@@ -162,7 +172,7 @@ def _ranges(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return owners, np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
 
 
-def _in_slot(shapes: list[list[int]]) -> Any:
+def _in_slot(shapes: list[list[int]], dtype: Any) -> Any:
     """A sparse `[slot, code]` with a 1 wherever the code has the slot's state."""
     from scipy.sparse import csr_array  # slow to import, and needed only here
 
@@ -177,4 +187,4 @@ def _in_slot(shapes: list[list[int]]) -> Any:
     variable, code = _ranges(by_variable[0])
     sizes, strides, first_slot, first_code = by_variable[1:, variable]
     ones = first_slot + code // strides % sizes, first_code + code
-    return csr_array((np.ones(len(code)), ones), (slots, codes))
+    return csr_array((np.ones(len(code), dtype), ones), (slots, codes))

@@ -132,6 +132,8 @@ def cross_validate(
             given["target"] = target
         if _needs(graph, "seed"):
             given["seed"] = seed
+        if "progress" in inspect.signature(graph).parameters:
+            given["progress"] = False  # the folds have a bar of their own
         learner = partial(graph, **given)
     else:
         if options:

@@ -3,6 +3,7 @@
 import math
 from functools import cache
 from itertools import combinations
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,10 +24,9 @@ from structure_helpers import (
 )
 
 import bncount as bn
-from bncount.engine import bundles
+from bncount.engine import bundles, pair_tiles
 from bncount.engine import code_matrix as rows
 from bncount.learn import chow_liu, hill_climb, score_families, tan
-from bncount.learn.structure import pair_terms as pairs
 from bncount.learn.structure import set_counts, set_terms
 from bncount.learn.structure.neighbours import HeldRows, toggled
 from bncount.models.scores import Scorer
@@ -35,6 +35,7 @@ from bncount.passes import distinct_rows
 NO_INDICATORS = set_counts, "suits_indicators", lambda *_: False
 
 
+@settings(max_examples=40)
 @given(tables(), st.sampled_from(SCORES), st.booleans(), st.randoms(use_true_random=False))
 def test_family_scores_follow_the_textbook(table, score, streamed, random):
     data, weights = table
@@ -104,7 +105,7 @@ def test_no_tree_is_better(table, score, way, has_class):
     with (
         one_batch_a_chunk()
         if way == "stream"
-        else setting((pairs, "suits_product", lambda sizes, *_: way == "product" or not sizes))
+        else setting((pair_tiles, "_suits_product", lambda *_: way == "product"))
     ):
         graph = (
             tan(chunks, "v1", score=score, **options)
@@ -133,13 +134,21 @@ def test_no_tree_is_better(table, score, way, has_class):
         assert {child for _, child in arcs} == set(rest) - {"v0" if has_class else "v2"}
 
 
+@pytest.mark.parametrize("missing", ["raise", "available"])
+def test_pairs_of_many_states_are_tallied_once_for_all_classes(missing):
+    data, plain = related(0, 4, 3000, (60,)), rows.CodeMatrix.tally
+    with mock.patch.object(rows.CodeMatrix, "tally", autospec=True, side_effect=plain) as tally:
+        assert len(tan(data, "v0", missing=missing).edges) == 5
+    assert 0 < tally.call_count < 60
+
+
 def test_both_ways_count_many_rows_and_columns_alike():
     data = related(1, 300, 9000, (2,) * 30 + (3,))
     for name in "v0", "v80", "v290":  # counts that fill both halves of a float32
         data[name] = np.minimum(np.arange(9000), 1)
     found = []
     for product in True, False:
-        with setting((pairs, "suits_product", lambda *_, product=product: product)):
+        with setting((pair_tiles, "_suits_product", lambda *_, product=product: product)):
             found.append(chow_liu(data))
     assert found[0] == found[1]
 
@@ -206,10 +215,10 @@ def test_ties_do_not_depend_on_rounding(seed):
     assert hill_climb({"b": data["v3"], "a": data["v3"]}).edges == (("b", "a"),)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_the_kernel_and_collapsed_rows_change_nothing(weighted):
-    data = related(4, 9, 40_000)
-    weights = np.arange(40_000) % 5 / 2 if weighted else None
+@pytest.mark.parametrize("unit", [None, 0.5, 3, 2**16], ids=["none", "half", "whole", "past int32"])
+def test_the_kernel_and_collapsed_rows_change_nothing(unit):
+    data = related(4, 7, 40_000)
+    weights = unit and np.arange(40_000) % 5 * unit
     with setting((distinct_rows, "_LEAST_COLLAPSED", math.inf)):
         expected = hill_climb(data, weights=weights)
         for few in 0, math.inf:

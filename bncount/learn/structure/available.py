@@ -12,15 +12,12 @@ from typing import Any
 import numpy as np
 
 from bncount.core.layout import Family
-from bncount.engine.bundles import MOST_STATES, Bundles, Key
-from bncount.engine.code_matrix import CodeMatrix, rows_of
-from bncount.engine.keyed_rows import MOST_KEYS
-from bncount.learn.structure.set_counts import renumbered
+from bncount.engine.bundles import MOST_STATES, Bundles, Key, most_keys
+from bncount.engine.code_matrix import CodeMatrix, renumbered, rows_of
 from bncount.models.scores import Scorer
 from bncount.passes.candidate_counts import CandidateCounts
 from bncount.passes.rounds import complete_rows
 
-_MOST_CELLS = 2**24  # in the counts of one family against all variables
 _CAUTION = 0.2  # chosen by the distance to known graphs, with gaps at random
 
 
@@ -51,15 +48,11 @@ def _entropy(counts: np.ndarray) -> Any:
     return -(shares * np.log(shares + (shares == 0))).sum(axis=0)
 
 
-def _child_counts(rows: CodeMatrix, child: int) -> np.ndarray:
-    return np.bincount(rows.codes[child], rows.weights, rows.sizes[child])
-
-
 def available_score(scorer: Scorer, rows: CodeMatrix, family: Family) -> float:
     if not len(own := complete_rows(rows.of(family))):
         return 0.0 if len(family) == 1 else -math.inf
     score = scorer.of_observed(*own.observed(tuple(range(len(family)))))
-    counts = _child_counts(own, -1), _child_counts(rows, family[-1])[1:]
+    counts = own.margin(-1), rows.margin(family[-1])[1:]
     return float(averaged(scorer, score, len(family) - 1, *counts))
 
 
@@ -77,10 +70,10 @@ def available_scores(counts: CandidateCounts, scorer: Scorer, families: int) -> 
 class AvailableRows:
     """`Neighbours` for held rows with gaps. No two families share their counts."""
 
-    def __init__(self, rows: CodeMatrix, scorer: Scorer) -> None:
-        self._rows, self._scorer = rows, scorer
+    def __init__(self, rows: CodeMatrix, scorer: Scorer, share: float = 1.0) -> None:
+        self._rows, self._scorer, self._most_keys = rows, scorer, most_keys(rows)
         self._sizes = np.array(rows.sizes, np.float64) - 1
-        self._bundles = Bundles(rows, min(max(len(rows) // 128, 16), MOST_STATES))
+        self._bundles = Bundles(rows, min(max(len(rows) // 128, 16), MOST_STATES), share)
         self._slots = np.flatnonzero(self._bundles.state)  # those that are not for gaps
         self._owner = self._bundles.owner[self._slots]
         self._wide = [v for v, size in enumerate(rows.sizes) if size > MOST_STATES]
@@ -90,7 +83,7 @@ class AvailableRows:
         return list(map(self._scores, families))
 
     def among(self, variables: list[int], share: float) -> "AvailableRows":
-        return AvailableRows(self._rows.of(variables), self._scorer)
+        return AvailableRows(self._rows.of(variables), self._scorer, share)
 
     def _scores(self, family: Family) -> np.ndarray:
         *parents, child = family
@@ -114,16 +107,15 @@ class AvailableRows:
         rows, scorer, owner, child = self._rows, self._scorer, self._owner, family[-1]
         keys, bound = rows.keys(family)
         cells, keys = renumbered(keys * rows.codes[list(family)].all(axis=0), bound)
-        if not len(owner) or len(cells) > min(MOST_KEYS, _MOST_CELLS // len(self._bundles.owner)):
+        if not len(owner) or len(cells) > self._most_keys:
             return None
         (counts,) = self._bundles.counts([Key(keys, len(cells))])
-        is_complete = cells > 0
-        counts, setting = (
-            counts[is_complete][:, self._slots],
-            cells[is_complete] // rows.sizes[child],
-        )
+        is_complete = cells > 0  # a row with a gap in the family was given the key 0
+        counts = counts[is_complete][:, self._slots].astype(np.float64, copy=False)
+        setting, state = np.divmod(cells[is_complete], rows.sizes[child])
         by_setting = np.add.reduceat(counts, np.flatnonzero(np.diff(setting, prepend=-1)))
 
+        # The child's own entry is the family as it stands, whose table does not grow.
         states, growth = self._sizes[child], self._sizes.copy()
         growth[child] = 1
         settings = self._sizes[list(family[:-1])].prod() * growth
@@ -133,12 +125,11 @@ class AvailableRows:
         terms[~own] -= scorer.setting_terms(by_setting[:, ~own], logs[~own], states).sum(axis=0)
         fits = np.bincount(owner, terms, len(growth))
         if own.any():
-            fits[child] -= scorer.setting_terms(
-                by_setting[:, own].sum(axis=1), logs[own][0], states
-            ).sum()
-        places = (cells[is_complete] % rows.sizes[child] * len(growth))[:, None] + owner
+            totals = by_setting[:, own].sum(axis=1)
+            fits[child] -= scorer.setting_terms(totals, logs[own][0], states).sum()
+        places = state[:, None] * len(growth) + owner
         by_state = np.bincount(places.ravel(), counts.ravel(), rows.sizes[child] * len(growth))
-        whole = _child_counts(rows, child)[1:]
+        whole = rows.margin(child)[1:]
         scores = fits - scorer.penalty(settings * (states - 1))
         parents = len(family) - (np.arange(len(fits)) == child)
         return averaged(scorer, scores, parents, by_state.reshape(-1, len(growth)), whole)
