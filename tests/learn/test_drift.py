@@ -204,3 +204,9 @@ def test_bad_input():
         bn.drift(counts, counts - counts)
     with pytest.raises(bn.DataError, match="EM's expected"):
         bn.drift(bn.fit_em(XY, xy("a0 ?1 b1")).model.counts, counts)
+
+
+def test_rows_with_gaps_lower_the_overlap():
+    whole = bn.count("[X][Y]", {"X": [0, 1] * 5, "Y": [0, 1] * 5})
+    patchy = bn.count("[X][Y]", {"X": [0, 1] * 5, "Y": [0, 1] + [None] * 8}, missing="available")
+    assert bn.drift(whole, patchy).overlap == {"X": 1, "Y": 0.6}

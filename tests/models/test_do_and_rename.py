@@ -74,6 +74,8 @@ def test_counts_and_prior_follow(form, tmp_path):
     assert bn.estimate(new.counts, prior=new.prior) == new
     bn.save(new, tmp_path / "new.npz")
     for model in new, bn.load(tmp_path / "new.npz"):
+        with pytest.raises(bn.DataError, match=r"has the label '\(5, 9]', which is not among"):
+            model.update({"Age": ["(5, 9]"], "ill": ["no"]})
         updated = model.update({"Age": ["child"], "ill": ["no"]})
         assert updated["ill"].sel({"Age": "infant"}) == new["ill"].sel({"Age": "infant"})
         expected = fit("age", ["(0, 5]", "(5, 9]"], [0, 1, 1, 0, 1])

@@ -44,8 +44,8 @@ class Drift:
         distance: The size of the change, from 0 to 1: the total variation distance between the
             node's two distributions, averaged over the settings of its parents.
         noise: The `distance` that chance alone gives, on average. It is high where rows are few.
-        overlap: The share of the rows whose setting of the parents occurs on both sides. The
-            other rows say nothing of this node.
+        overlap: The share of the rows whose setting of the parents occurs on both sides, and
+            that have no gap in the family. The other rows say nothing of this node.
 
     Example:
         >>> import bncount as bn
@@ -137,7 +137,7 @@ def drift(before: Counts, after: Counts) -> Drift:
     """
     sides = [_checked("before", before), _checked("after", after)]
     # The sum also refuses other graphs and overlapping bins, and warns of doubtful labels.
-    if (before + after).n_rows > _MOST_ROWS:
+    if (n_rows := (before + after).n_rows) > _MOST_ROWS:
         raise DataError("the counts have over 2^53 rows, too many to test", "scale them down")
     cells, settings, nodes = _cells(sides)
     compared = tested = _Compared(cells, settings, nodes)
@@ -147,9 +147,9 @@ def drift(before: Counts, after: Counts) -> Drift:
             " p-values take them as such, rounded, and may be far off; the distances hold",
             "count without weights or scaling for the p-values",
         )
-    if apart := [
-        node for node, own in zip(before.graph.nodes, compared.overlap, strict=True) if not own
-    ]:
+    overlap = compared.shared_rows / n_rows
+    overlap[overlap > 1 - ROUNDING] = 1
+    if apart := [node for node, own in zip(before.graph.nodes, overlap, strict=True) if not own]:
         warn_of_data(
             f"the tables of {preview(apart)} cannot be compared, since no setting of their parents"
             " has rows on both sides. Their p-value of 1 does not show that they are unchanged",
@@ -158,7 +158,7 @@ def drift(before: Counts, after: Counts) -> Drift:
     if (whole != cells).any():
         tested = _Compared(whole, settings, nodes)
     results = [compared.statistic(), compared.df(), tested.p_value()]
-    results += compared.distance(), tested.noise(), compared.overlap
+    results += compared.distance(), tested.noise(), overlap
     return Drift(*(dict(zip(before.graph.nodes, own.tolist(), strict=True)) for own in results))
 
 
@@ -200,7 +200,7 @@ class _Compared:
             np.bincount(settings, w, len(nodes)) for w in (*cells, pooled > 0)
         )
         rows, is_shared = first + second, (first > 0) & (second > 0)
-        self.overlap = _share(np.bincount(nodes, rows * is_shared), np.bincount(nodes, rows))
+        self.shared_rows = np.bincount(nodes, rows * is_shared)
         # A setting weighs as its smaller side does, roughly, since that limits what it can tell.
         self._weights = np.bincount(nodes, _share(first * second, rows))
         used = is_shared & (lengths > 1)

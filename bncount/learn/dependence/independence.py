@@ -172,7 +172,7 @@ def independence(
         warn_of_data(
             f"the high p-values of {preview(doubtful, 2)} do not show independence: these tests"
             f" have under {ROWS_PER_DF} rows for each degree of freedom or setting of the given"
-            " columns, or no setting in which both x and y vary. The result's .reliable is False"
+            " columns, or no setting in which both x and y vary. The result has `reliable` false"
             " for them",
             "give fewer columns",
             "merge or bin their states",

@@ -132,6 +132,9 @@ class ArcStrength:
         turned round or, if no resample had it that way, left out. Even arcs are directed so as to
         make no new collider, where that can be done.
 
+        Columns that are much alike share a neighbour's votes, so that each arc may fall short. To
+        predict, a lower threshold or one search's graph may do better: `cross_validate` them.
+
         Args:
             threshold: The least strength of an arc, above 0 and at most 1.
 
