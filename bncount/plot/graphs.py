@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from bncount.core.aliases import GraphLike, PathLike
@@ -110,12 +109,12 @@ def _along(
 
 
 def _strength_links(found: ArcStrength, threshold: float) -> list[Link]:
-    guide, arcs, lines = found.to_graph(threshold), [], []
-    for a, b in combinations(found.nodes, 2):
-        if found.strength(a, b) >= threshold:
-            sure = [arc for arc in ((a, b), (b, a)) if found.direction(*arc) >= _SURE_DIRECTION]
-            arcs += sure
-            lines += [] if sure else [(a, b)]
+    from bncount.learn.structure.strength import every_arc
+
+    guide, arcs, lines = found.to_graph(threshold), list[Any](), list[Any]()
+    for a, b, strength, direction in every_arc(found):
+        if strength >= threshold:
+            (arcs if direction >= _SURE_DIRECTION else lines).append((a, b))
     links = _along(guide, found.nodes, arcs, lines)
     styles = (_style(found.strength(*edge)) for edge in arcs + lines)
     styled = [link._replace(**style) for link, style in zip(links, styles, strict=True)]

@@ -15,6 +15,7 @@ from bncount.core.graph import Structure
 from bncount.plot.canvas import INSTALL, MUTED, matplotlib
 
 _PAGE_WIDTH = 1000
+_FEW_POINTS = 60
 # Graphviz's time grows fast with the nodes and the bends, which are where edges cross layers.
 _CAREFUL_UP_TO, _MOST_POINTS = 1_500, 8_000
 
@@ -114,7 +115,9 @@ class Layers:
     def _layout(self, direction: str) -> Any:
         is_small = self._points <= _CAREFUL_UP_TO
         effort = {"mclimit": 4} if is_small else {"mclimit": 0.2, "nslimit": 1}
-        gap = 0.5 if any(link.width > 1 for link in self._links) else 0.2  # for large arrows
+        # Large arrows need room. But edges keep this gap too, so it would swell a dense graph.
+        is_roomy = self._points <= _FEW_POINTS and any(link.width > 1 for link in self._links)
+        gap = 0.5 if is_roomy else 0.2
         drawing = optional_import("pygraphviz", INSTALL).AGraph(
             directed=True, rankdir=direction, nodesep=gap, ranksep=0.45, **effort
         )

@@ -224,7 +224,7 @@ MISTAKES = {
     "sample absent.bif -n 1": "absent.bif: No such file",
     "query model.npz X --given Y=5": "5'? is not among the states",
     "query model.npz X --given Y=0 --given Y=1": "given twice",
-    "query model.npz X --given X=b --given Y=0": "with --prior rules",
+    "query model.npz X --given X=b --given Y=0": "with --prior, which rules",
     "convert xy.csv out.bif": "cannot tell the format",
     "convert model.npz ./model.npz": "also an input",
     "fit counts.npz -o counts.npz": "also an input",
