@@ -28,8 +28,10 @@ def normalized(layout: Layout, cells: np.ndarray, out: np.ndarray | None = None)
             # The window holds rows of the tables from `first` to `last`, and then padding.
             edges = np.array([start, *offsets[first + 1 : last + 1], stop])
             own = lengths[first : last + 1]
-            runs = np.append(own.repeat((edges[1:] - edges[:-1]) // own), window - (stop - start))
-            rows = np.repeat(np.arange(len(runs), dtype=np.int32), runs)
+            runs = own.repeat((edges[1:] - edges[:-1]) // own)
+            # Each cell of padding is a row, since in one long row each sum would wait for the last.
+            rows = np.arange(window, dtype=np.int32)
+            rows[: stop - start] = rows[: len(runs)].repeat(runs)
             padded = np.zeros(window)
             padded[: stop - start] = cells[start:stop]
             probabilities[start:stop] = np.asarray(normalize_rows(padded, rows))[: stop - start]
