@@ -39,6 +39,13 @@ def posterior_mean(count: Any, total: Any, pseudo: Any, strength: float, states:
     return np.divide(above, below, out=uniform, where=below > 0)
 
 
+def _log_mean(count: Any, total: Any, log_tiny: Any, strength: float, states: int) -> np.ndarray:
+    """The log of `posterior_mean`, where the pseudo-count adds nothing to a count."""
+    with np.errstate(divide="ignore"):
+        logs = np.maximum(np.log(count), log_tiny) - np.log(total)
+    return np.where(total > 0, logs, -math.log(states))
+
+
 def _topped_up(share: Any, total: Any, unseen: Any, strength: float, states: int) -> np.ndarray:
     """What the listed shares of a row leave of 1 is spread as in a row that has no data."""
     return share + np.where(total > 1 - _LEAST_REST, 0, 1 - total) * unseen
@@ -89,6 +96,14 @@ class Sparse:
         """The pseudo-counts of a row. An exact sum does not depend on the order of the states."""
         return math.fsum(self.formula.pseudo.tolist()) if self.formula else 0.0
 
+    @cached_property
+    def logs(self) -> Sparse | None:
+        """The table of the cells' logarithms, if some cells are too small for a float."""
+        if not self.formula or self.formula.log_tiny == -math.inf:
+            return None
+        log_pseudo = np.full(self.shape[-1], self.formula.log_tiny)
+        return replace(self, formula=Formula(_log_mean, log_pseudo))
+
     def codes(self, axis: int) -> np.ndarray:
         """Each listed cell's position along an axis."""
         return self.packing.codes(self.keys, axis)
@@ -122,11 +137,7 @@ class Sparse:
 
     def logs_at(self, keys: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            logs = np.log(self.at(keys))
-        if self.formula and self.formula.log_tiny > -math.inf:
-            lost = np.flatnonzero(logs == -np.inf)
-            logs[lost] = self.formula.log_tiny - np.log(self._totals_at(keys[lost]))
-        return logs
+            return self.logs.at(keys) if self.logs else np.log(self.at(keys))
 
     def rows(self, keys: np.ndarray) -> np.ndarray:
         """The whole rows that have these keys, as `(rows, states)`."""
@@ -179,7 +190,7 @@ class Sparse:
             # Then it must be exactly 1: there is no prior, and every possible setting has data.
             seen = Sparse(self.shape, keys, (weights > 0) * 1).moved([None] * len(axes), axes)
             possible = math.prod(int(np.count_nonzero(own)) for own in chances.values())
-            if self.strength or int(seen.values[is_near_one].min()) < possible:
+            if self.strength or self.logs or int(seen.values[is_near_one].min()) < possible:
                 return None
         return replace(shares, formula=Formula(_topped_up, self._worked_out(0, 0, slice(None))))
 

@@ -67,7 +67,7 @@ def contract(
     if plan.evidence.length > 1:
         parts = run_steps(plan, partial(_run, plan, held, watch, maximize), _joined)
         return _joined(parts) if parts[1:] else parts[0]
-    if not maximize:
+    if not maximize and not any(table.logs for table in held.sparse.values()):
         with suppress(FloatingPointError), np.errstate(under="raise", over="raise"):
             return Values(_run_row(plan, held, watch, _NUMBERS), False)
     return Values(_run_row(plan, held, watch, _GREATEST if maximize else _LOGS), True)
@@ -79,13 +79,15 @@ def _run_row(plan: Plan, held: Network, watch: Watch | None, semiring: Semiring)
     first, last, codes = len(plan.layout.families), plan.steps[-1], plan.evidence.row
     for source, step in enumerate(plan.steps, first):
         for v in held.sparse and held.sparse.keys() & {o.source for o in step.operands}:
-            family = plan.layout.families[v]
-            array, free = sparse_slices(held.sparse[v], family, step.axes, codes.__getitem__, 1)
-            results[v] = log(array) if semiring is _GREATEST else array, free
+            table, family = held.sparse[v], plan.layout.families[v]
+            array, free = sparse_slices(
+                table.logs or table, family, step.axes, codes.__getitem__, 1
+            )
+            results[v] = array if semiring is _NUMBERS or table.logs else log(array), free
         factors = row_factors(step, held.layout, codes, cells, results)
         if semiring is _LOGS:
-            pairs = zip(factors, step.operands, strict=True)
-            factors = [log(array) if operand.source < first else array for array, operand in pairs]
+            pairs = zip(factors, (operand.source for operand in step.operands), strict=True)
+            factors = [log(own) if v < first and v not in held.sparse else own for own, v in pairs]
         terms = factors[0] if factors else np.full(step.shape, times.identity, np.float64)
         for factor in factors[1:]:
             terms = times(terms, factor, order="C")
@@ -127,8 +129,9 @@ def _run(
                 (array, are_logs), runs = results[source]
                 factor = entries.of_result(array, runs, operand, one=not are_logs)
             elif source in held.sparse:
-                are_logs = False
-                factor = entries.of_sparse(held.sparse[source], layout.families[source], operand)
+                sparse = held.sparse[source]
+                are_logs = sparse.logs is not None
+                factor = entries.of_sparse(sparse.logs or sparse, layout.families[source], operand)
             else:
                 table, are_logs = held.layout.table(held.cells, source), maximize
                 factor = entries.of_table(table, layout.families[source], operand, not are_logs)
@@ -150,7 +153,10 @@ def _run(
 
     if maximize:
         return values(_GREATEST)
-    if len(step.operands) <= _MOST_FACTORS and not any(r.are_logs for r, _ in results.values()):
+    has_logs = any(r.are_logs for r, _ in results.values()) or any(
+        held.sparse[o.source].logs for o in step.operands if o.source in held.sparse
+    )
+    if len(step.operands) <= _MOST_FACTORS and not has_logs:
         with suppress(FloatingPointError), np.errstate(under="raise", over="raise"):
             return values(_NUMBERS)
     return values(_LOGS)

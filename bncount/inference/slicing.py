@@ -46,6 +46,7 @@ Question: TypeAlias = Literal["query", "probability", "marginals", "most_probabl
 _UNCHECKED_CELLS = 2**22  # slices so small are made without a look at their products
 _SMALL_SLICE = 2**10
 _KEPT_AVERAGES = 4
+_LEAST_LOG = -690.0  # of a number that float64 holds with all its digits
 _LOOKUP_COST = 8  # of a cell of a slice, where writing one of a dense table costs 1
 
 # By a sparse table's node and the roots that were summed out of it.
@@ -84,8 +85,8 @@ def sliced(
     [(_, cuts)] = _alike(model, evidence, needed, needed, spared, network.layout.sizes)
     _check(model, network.layout, cuts, evidence, needed, question in ("marginals", "sample"))
     codes = {**{v: own[0] for v, own in kept.items()}, **observed}
-    slices = (_slice(cut, codes, kept) for cut in cuts)
-    return network.times(tuple(cut.free for cut in cuts), *slices)
+    factors = [(cut.free, own) for cut in cuts for own in _factors(cut, codes, kept)]
+    return network.times(tuple(free for free, _ in factors), *(own for _, own in factors))
 
 
 def by_slices(
@@ -226,6 +227,17 @@ def _slice(cut: _Cut, codes: Mapping[int, int], kept: Mapping[int, np.ndarray]) 
     fixed = {axis: codes.get(u, 0) for axis, u in enumerate(cut.family) if u not in cut.free}
     some = {cut.family.index(u): kept[u] for u in cut.free if u in kept}
     return cut.table.slices(fixed, 1, some)
+
+
+def _factors(
+    cut: _Cut, codes: Mapping[int, int], kept: Mapping[int, np.ndarray]
+) -> list[np.ndarray]:
+    """The slice or, if it has cells too small for a float, equal factors whose product it is."""
+    if not cut.table.logs:
+        return [_slice(cut, codes, kept)]
+    logs = _slice(cut._replace(table=cut.table.logs), codes, kept)
+    count = int(logs.min() / _LEAST_LOG) + 1
+    return [np.exp(logs / count)] * count
 
 
 def _check(

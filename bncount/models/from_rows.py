@@ -201,7 +201,7 @@ def more_counts(
             cause = f"{error.cause}. The fit took its weights from it"
             error.reworded(cause, _UNWEIGHTED)
         raise
-    # Rows of weight 0 add no count, but their labels become states.
+    # Rows of weight 0 add no count, but their labels become states unless missing="drop".
     return Counts(more) if more.n_rows or more.states != counts.states else None
 
 

@@ -246,6 +246,27 @@ def test_samples_follow_the_joint_distribution(prior):
     assert chisquare(seen[joint > 0], 40_000 * joint[joint > 0]).pvalue > 1e-3
 
 
+def test_cells_too_small_for_a_float_are_still_possible():
+    others = {f"p{i}": 0 for i in range(110)}
+    graph = bn.Graph([(parent, "y") for parent in ("x", *others)])
+    rows = {parent: [0] * 3 for parent in others} | {"x": [0, 1, 1], "y": [0, 1, 1]}
+    states = dict.fromkeys(others, 1024) | {"x": 2, "y": 3}
+    model = bn.fit(graph, rows, states=states, prior={"y": bn.BDeu(6)})
+
+    # Each cell has the pseudo-count 2^-1100, and each state of x gives a third of that.
+    evidence, expected = others | {"y": 2}, math.log(2 / 3) - 1100 * math.log(2)
+    assert model.probability(evidence, log=True) == pytest.approx(expected)
+    assert model.query("x", evidence).values == pytest.approx([0.5, 0.5])
+    assert model.marginals(evidence)["x"].values == pytest.approx([0.5, 0.5])
+    assert model.most_probable(evidence)["x"] in (0, 1)
+    for length in 1, 3:
+        gaps = {node: [label] * length for node, label in (evidence | {"x": None}).items()}
+        assert model.log_prob(gaps) == pytest.approx(expected)
+        assert model.log_prob(gaps, by_node=True).sum(axis=1) == pytest.approx(expected)
+        assert model.predict_proba(gaps, "x") == pytest.approx(0.5)
+        assert model.log_prob(model.impute(gaps)) == pytest.approx(expected - math.log(2))
+
+
 @pytest.mark.parametrize("sizes", [[2] * 63, [2] * 64, [3, 1, 300] * 16, [1] * 70, [2] * 1100])
 def test_any_number_of_parents(sizes, tmp_path):
     rng, parents = np.random.default_rng(0), [f"p{i}" for i in range(len(sizes))]
