@@ -118,6 +118,14 @@ def test_every_spelling_of_missing(column):
         bn.count("[X]", {"X": column})
 
 
+@pytest.mark.parametrize("cells", [["a", pd.NA], [pd.NA, "b"]])
+def test_pandas_na_in_the_place_of_a_known_label(cells):
+    frame = pd.DataFrame({"X": pd.array(cells, "string[python]")})
+    model = bn.fit("[X]", {"X": ["a", "b"]}, missing="drop")
+    assert sorted(model.log_prob(frame)) == approx([math.log(0.5), 0])
+    assert model.update(frame).counts.n_rows == 3
+
+
 def test_labels_are_never_taken_for_codes():
     with pytest.raises(bn.DataError, match=r"'X' has the label [01]\b"):
         bn.count("[X]", {"X": [1, 1, 0, 1]}, states={"X": ["off", "on"]})

@@ -78,9 +78,12 @@ class KnownLabels:
 
     def starts_with(self, labels: Sequence[Label]) -> bool:
         size = len(labels)
-        if not 0 < size <= len(self.labels) or labels[-1] != self.labels[size - 1]:
+        if not 0 < size <= len(self.labels):
             return False
-        return list(labels) == self.labels[:size]
+        try:
+            return bool(labels[-1] == self.labels[size - 1]) and list(labels) == self.labels[:size]
+        except TypeError:  # a comparison with pandas' NA is neither true nor false
+            return False
 
     def look_up(self, labels: Sequence[Label]) -> np.ndarray:
         """The code of each label, or `UNMET`."""
