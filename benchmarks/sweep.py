@@ -4,6 +4,7 @@ A cell gives our milliseconds and, in brackets, how many times faster that is th
 """
 
 import argparse
+import gc
 import logging
 import multiprocessing
 import re
@@ -46,13 +47,16 @@ def warm(call):
     """The median seconds of a call after its first, and its result. Slow calls run only once."""
     first, result = once(call)
     times = []
-    # One pause to collect garbage would spoil a lone time.
-    while first < 1.5 and sum(times) < (0.5 if len(times) < 3 else 0.02):
+    gc.disable()  # with the peers' packages loaded, one pause outweighs most calls
+    # The first few calls may still be given fresh memory, which is slow.
+    while first < 1.5 and sum(times) < (0.4 if len(times) < 12 else 0.02):
         times.append(once(call)[0])
+    gc.enable()
     return statistics.median(times or [first]), result
 
 
 def first_call(case):
+    warnings.simplefilter("ignore", bn.DataWarning)
     job = SHAPES["100 rows"]()
     job.codes = job.network.draw(job.rows)  # which compiles nothing
     return once(ours(CASES[case](job.usual)))[0]

@@ -91,8 +91,8 @@ def _block_rows(batch: Batch, steps: list[_Step]) -> int:
 def _sum_run(run: _Run) -> tuple[Span, np.ndarray, np.ndarray]:
     steps, span, block_rows, out = run
     device, on_host = steps[0][0].device, span.batch.device is None
-    # All blocks and panels use the same buffers. The sums have the shape and type of the weights,
-    # so they need a cache of their own.
+    # All blocks and panels use the same buffers. The sums may have the shape and type of the
+    # weights, so they need a cache of their own.
     allocate, for_sums = cache(scratch), cache(scratch)
     blocks = partial(host_rows.blocks, allocate=allocate) if on_host else device_rows.blocks
     with computing_on(device):
@@ -104,7 +104,9 @@ def _sum_run(run: _Run) -> tuple[Span, np.ndarray, np.ndarray]:
                 if sums is None and device.platform != "cpu":
                     sums = jnp.zeros(len(weights), np.float64)
                 elif sums is None:
-                    sums = for_sums((len(weights),), np.float64)
+                    # JAX copies the whole buffer, which would outweigh the work on a few rows.
+                    length = tile if span.batch.rows <= tile else len(weights)
+                    sums = for_sums((length,), np.float64)
                     sums[: tiles * tile] = 0
                 sums = gather_block(
                     sums, codes, weights, tables, program, np.uint32(tiles), tile=tile, shape=shape
