@@ -21,7 +21,7 @@ from bncount.data.sources.locations import Location
 from bncount.formats import SUFFIXES, save
 from bncount.formats.row_files import ROW_SUFFIXES, Field, Part
 from bncount.models.log_prob import log_probs, total_log_prob
-from bncount.models.posteriors import most_probable, posterior_batches
+from bncount.models.posteriors import most_probable, posterior_blocks
 from bncount.models.row_answers import imputed_parts, node_term_parts
 from bncount.models.samples import sample_parts
 
@@ -75,7 +75,8 @@ def run_predict(options: Namespace) -> None:
 
     def answers(data: Any) -> Iterator[Part]:
         given = options.unknown, options.impossible, options.progress
-        for each in posterior_batches(flat(model), data, target, *given, hidden=hidden):
+        for part in posterior_blocks(flat(model), data, target, *given, hidden=hidden):
+            each = part.whole()
             yield [most_probable(each), *(each.T if options.proba else ())]
 
     _write_answers(options, path, model, fields, answers, hidden)

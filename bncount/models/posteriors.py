@@ -42,6 +42,10 @@ class Posteriors(NamedTuple):
     def by_row(self, of_settings: np.ndarray) -> np.ndarray:
         return of_settings if self.places is None else of_settings.take(self.places)
 
+    def whole(self) -> np.ndarray:
+        """As `(rows, states)`."""
+        return joined([self], len(self.table))
+
     def write(self, out: np.ndarray) -> None:
         if self.places is None:
             out[:] = self.table
@@ -81,11 +85,6 @@ def label_array(labels: Sequence[Label]) -> np.ndarray:
         if all(type(label) is kind for label in labels) and np.array(labels).dtype == dtype:
             return np.array(labels, dtype)
     return np.fromiter(labels, object, len(labels))
-
-
-def posterior_batches(*arguments: Any, **options: Any) -> Iterator[np.ndarray]:
-    """`posterior_blocks`, each as `(rows, states)`."""
-    return (joined([part], len(part.table)) for part in posterior_blocks(*arguments, **options))
 
 
 def posterior_blocks(

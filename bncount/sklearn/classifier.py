@@ -30,7 +30,7 @@ from bncount.models.counts import Counts
 from bncount.models.flat_counts import FlatCounts
 from bncount.models.from_rows import count
 from bncount.models.model import estimate
-from bncount.models.posteriors import label_array, most_probable, posterior_batches
+from bncount.models.posteriors import label_array, most_probable, posterior_blocks
 from bncount.models.priors import Prior, checked_prior, following
 from bncount.models.scores import Score
 from bncount.passes.encode import encode
@@ -295,9 +295,10 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         if few is None:
             self._refuse_fractions(rows)
             data = rows.data(self._positions, {})
-            found = posterior_batches(
+            parts = posterior_blocks(
                 flat(model), data, self.target_, self.unknown, "marginal", False, in_logs
             )
+            found = (part.whole() for part in parts)
         else:
             found = [few]
         self._refuse_unseen_codes(rows)

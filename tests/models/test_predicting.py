@@ -17,7 +17,7 @@ import bncount as bn
 from bncount.core.flat_tables import flat
 from bncount.data import batches
 from bncount.data.sources import parquet
-from bncount.models.posteriors import posterior_batches
+from bncount.models.posteriors import posterior_blocks
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -172,7 +172,7 @@ def test_batches_may_differ_in_their_columns():
 
 def test_a_stream_is_answered_as_it_comes():
     endless = itertools.repeat({"wet": np.zeros(2**16, np.int8)})
-    first = next(posterior_batches(flat(MODEL), endless, "rain"))
+    first = next(posterior_blocks(flat(MODEL), endless, "rain")).whole()
     np.testing.assert_allclose(first[-1], MODEL.query("rain", evidence={"wet": 0}))
 
 
